@@ -141,6 +141,10 @@ NestorStatus nestor_check(Nestor *nestor, const NestorOptions *options);
 NestorStatus nestor_doctor(Nestor *nestor, const NestorOptions *options);
 NestorStatus nestor_example(Nestor *nestor, const NestorOptions *options);
 
+/* For a rank that will run no command, as after a mistake in its arguments: the others would wait
+ * for it. Fails on every rank, unless all call this with the same `reason`. */
+NestorStatus nestor_abstain(Nestor *nestor, const char *reason);
+
 /* The summary of the last command, as the program prints it without and with --json. It is the same
  * on every rank, lasts until the next command, and is empty if the command gave none. */
 const char *nestor_summary(const Nestor *nestor);

@@ -270,7 +270,7 @@ static void record_graph(void *scratch) {
 const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *tape) {
     static const NkSymbolicHost host = {apply,      compare, sample_value, draw_value,
                                         add_factor, escape,  stop};
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     recorder = ARENA_NEW(&scratch, Recorder, 1);
     recorder->problem = problem;
     if (!symbolic_blocks_load(&scratch, problem->model, &host, &recorder->blocks))
@@ -280,7 +280,6 @@ const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *ta
     const char *failure = recorder->failure;
     if (!failure)
         *tape = ad_tape_compile(arena, recorder->graph);
-    arena_release(&scratch);
     recorder = NULL;
     if (!failure && tape->slots > MAX_SLOTS)
         return "carries too many values from row to row on these data";

@@ -176,7 +176,7 @@ static AdTape assign_slots(Arena *arena, const Compiler *compiler, int *slot) {
 }
 
 AdTape ad_tape_compile(Arena *arena, const Graph *graph) {
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     size_t max_instructions = (size_t)graph->nodes + (size_t)graph->times;
     Compiler compiler = {.graph = graph,
                          .uses = ARENA_NEW(&scratch, int, graph->nodes),
@@ -188,6 +188,5 @@ AdTape ad_tape_compile(Arena *arena, const Graph *graph) {
     for (int time_index = graph->times - 1; time_index >= 0; time_index--)
         emit_time(&compiler, time_index);
     AdTape tape = assign_slots(arena, &compiler, ARENA_NEW(&scratch, int, graph->nodes));
-    arena_release(&scratch);
     return tape;
 }

@@ -71,10 +71,6 @@ bool file_write(const char *path, Bytes contents) {
     return write_file(path, "wbe", contents);
 }
 
-bool file_append(const char *path, Bytes contents) {
-    return write_file(path, "abe", contents);
-}
-
 bool file_is_writable(const char *path) {
     return file_close(fopen(path, "r+be"));
 }

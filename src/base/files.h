@@ -24,9 +24,6 @@ bool file_create(const char *path, Bytes contents);
 /* Overwrites the file in place, which is not atomic. It is meant for drafts. */
 bool file_write(const char *path, Bytes contents);
 
-/* Creates the file if it does not exist. */
-bool file_append(const char *path, Bytes contents);
-
 /* Closes the file, and returns whether every write to it succeeded. False for NULL. */
 bool file_close(FILE *file);
 

@@ -15,12 +15,11 @@ void dpotrf_(const char *triangle, const int *size, double *matrix, const int *s
              size_t triangle_length);
 
 void symmetric_eigen(int size, double *matrix, double *eigenvalue) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int length = 3 * size;
     int info = 0;
     dsyev_("V", "U", &size, matrix, &size, eigenvalue, ARENA_NEW(&arena, double, length), &length,
            &info, 1, 1);
-    arena_release(&arena);
 }
 
 void multiply_by_transpose(const double *first, int first_rows, const double *second,
@@ -36,12 +35,11 @@ bool upper_cholesky(int size, double *matrix) {
 }
 
 bool invert_matrix(int size, double *matrix) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int *pivot = ARENA_NEW(&arena, int, size);
     int info = 0;
     dgetrf_(&size, &size, matrix, &size, pivot, &info);
     if (info == 0)
         dgetri_(&size, matrix, &size, pivot, ARENA_NEW(&arena, double, size), &size, &info);
-    arena_release(&arena);
     return info == 0;
 }

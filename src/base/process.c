@@ -35,7 +35,7 @@ static char **child_environment(Arena *arena, Names overrides) {
 
 static int run(const char *const *argv, Names overrides, Streams streams, bool *succeeded) {
     const int write_flags = O_WRONLY | O_CREAT | O_APPEND;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, streams.input, O_RDONLY, 0);
@@ -45,7 +45,6 @@ static int run(const char *const *argv, Names overrides, Streams streams, bool *
     int error = posix_spawnp(&child, argv[0], &actions, NULL, (char *const *)argv,
                              child_environment(&arena, overrides));
     posix_spawn_file_actions_destroy(&actions);
-    arena_release(&arena);
     int wait_status = 0;
     if (!error && waitpid(child, &wait_status, 0) < 0)
         error = errno;

@@ -43,7 +43,7 @@ int islands_owner(const Islands *islands, int island) {
 static void gather(const Islands *islands, void *all, size_t entry_bytes, bool to_all_ranks) {
     if (comm_size() == 1 || entry_bytes == 0)
         return;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int *counts = ARENA_NEW(&arena, int, comm_size());
     int *first = ARENA_NEW(&arena, int, comm_size());
     for (int rank = 0; rank < comm_size(); rank++) {
@@ -62,7 +62,6 @@ static void gather(const Islands *islands, void *all, size_t entry_bytes, bool t
     meter_enter(phase);
     meter_count(COUNT_SUM_BYTES, (double)entry_bytes * islands->local_count);
     MPI_Type_free(&entry);
-    arena_release(&arena);
 }
 
 void islands_allgather(const Islands *islands, void *all, size_t entry_bytes) {

@@ -68,7 +68,7 @@ void launcher_start_alone(void) {
     enum { SETTINGS = sizeof settings / sizeof *settings };
     if (mpi_is_running())
         return;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int count = names_until_null((const char *const *)environ).count;
     char **saved = (char **)arena_copy(&arena, environ, (size_t)count * sizeof *environ);
     bool under_mpirun = getenv("OMPI_COMM_WORLD_RANK");
@@ -82,7 +82,6 @@ void launcher_start_alone(void) {
     clearenv();
     for (int i = 0; i < count; i++)
         putenv(saved[i]);
-    arena_release(&arena);
 }
 
 /* `srun --pty` gives a terminal, and so a shell, to its first task alone. */

@@ -54,7 +54,7 @@ static MPI_Request *post(Message message, char *buffer, MPI_Request *request) {
 
 static void exchange_through_host(const Link *link, const Message *messages, int count) {
     const Backend *backend = link->backend;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     size_t chunks = 0;
     for (int i = 0; i < count; i++)
         chunks += messages[i].bytes / CHUNK + 1;
@@ -72,7 +72,6 @@ static void exchange_through_host(const Link *link, const Message *messages, int
     for (int i = 0; i < count; buffer += messages[i++].bytes)
         if (!messages[i].is_send)
             backend->upload(backend, messages[i].device, buffer, messages[i].bytes);
-    arena_release(&arena);
 }
 
 Status link_exchange(const Link *link, const Message *messages, int count) {

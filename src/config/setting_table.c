@@ -1,6 +1,7 @@
 #include "config/setting_table.h"
 
 #include "smc/fit/fit.h"
+#include "smc/fit/score.h"
 #include "smc/smooth/smoothers.h"
 
 const char *const stage_reward_names[] = {"gaussian", "averaged", "realised", "auto", NULL};
@@ -22,8 +23,7 @@ const char *const fit_filter_names[] = {FIT_FILTERS(NAME) "auto", NULL};
 const char *const filter_names[] = {FILTER_METHODS(NAME) "auto", NULL};
 const char *const smoother_names[] = {SMOOTHERS(NAME) "auto", NULL};
 const char *const fit_method_names[] = {FIT_METHODS(NAME) NULL};
-const char *const score_method_names[] = {
-    "fisher", "iterated_filtering", "iterated_smoothing", "finite_differences", "auto", NULL};
+const char *const score_method_names[] = {SCORE_METHODS(NAME) "auto", NULL};
 static const char *const decimal_names[] = {"auto", "point", "comma", NULL};
 static const char *const interpolation_names[] = {"linear", "hold", NULL};
 static const char *const proposal_names[] = {"random_walk", "langevin", NULL};
@@ -136,7 +136,7 @@ const Setting setting_table[] = {
     {"fit.paths", REAL, AT(fit.paths), "auto", 0, 1e7, NULL},
     {"fit.forecast", INTEGER, AT(fit.forecast), "0", 0, 1e7, NULL},
     {"fit.quantiles", QUANTILES, AT(fit.quantiles), DEFAULT_QUANTILES, 1e-6, 1 - 1e-6, NULL},
-    {"score.method", CHOICE, AT(score.method), "auto", 0, 0, score_method_names},
+    {"score.method", METHOD, AT(score.method), "auto", 0, 0, score_method_names},
     {"score.filter", METHOD, AT(score.filter), "auto", 0, 0, score_filter_names},
     {"score.particles", INTEGER, AT(score.particles), "auto", 1, 1e7, NULL},
     {"score.replicates", INTEGER, AT(score.replicates), "auto", 1, 1e5, NULL},

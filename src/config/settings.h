@@ -12,7 +12,7 @@ extern const char *const policy_kind_names[];  /* PolicyKind */
 extern const char *const objective_names[];    /* Goal */
 extern const char *const train_method_names[]; /* InnerFilterKind */
 extern const char *const baseline_names[];
-extern const char *const score_method_names[];  /* ScoreMethod, then "auto" */
+extern const char *const score_method_names[];
 extern const char *const linear_solver_names[]; /* LinearSolverKind */
 
 /* A setting that names a method on data holds the name, from one of these lists. It is NULL if the
@@ -105,8 +105,8 @@ typedef struct {
         Levels quantiles;
     } fit;
     struct {
-        const char *filter;
-        int method, particles, replicates, lag;
+        const char *method, *filter;
+        int particles, replicates, lag;
     } score;
     struct {
         int method, split_space, order, matern, window, iterations, refinements;

@@ -6,7 +6,7 @@ void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem 
     int count = problem->joint.count;
     size_t draws = posterior->draws;
     NestorDistribution *support = ARENA_NEW(arena, NestorDistribution, count);
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     double *value = ARENA_NEW(&scratch, double, draws *(size_t)count);
     Names unknowns = problem_unknown_names(&scratch, problem);
     for (int i = 0; i < count; i++) {
@@ -18,7 +18,6 @@ void posterior_as_prior(Arena *arena, const StoredPosterior *posterior, Problem 
     }
     problem->joint.support = support;
     problem->joint_quality = joint_prior_fit(arena, value, draws, &problem->joint);
-    arena_release(&scratch);
 }
 
 const char *posterior_warning(const Problem *problem) {

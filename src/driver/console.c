@@ -47,14 +47,8 @@ void console_progress(void *user, const NestorProgress *progress) {
             terminal ? "\033[K" : "\n");
 }
 
-/* Other ranks may have been given a command, and would wait for this one for ever. Listing the
- * examples has no effect, but fails like any command unless all ranks give the same options. */
-static NestorStatus require_same_on_all_ranks(Nestor *nestor, const char *text) {
-    return nestor_example(nestor, &(NestorOptions){.set = (const char *const[]){text, NULL}});
-}
-
 NestorStatus console_answer(Nestor *nestor, const char *text) {
-    NestorStatus status = require_same_on_all_ranks(nestor, text);
+    NestorStatus status = nestor_abstain(nestor, text);
     if (nestor_rank(nestor) == 0 && status == NESTOR_OK)
         fputs(text, stdout);
     else if (nestor_rank(nestor) == 0)
@@ -70,6 +64,6 @@ NestorStatus console_refuse(Nestor *nestor, const char *format, ...) {
     va_end(arguments);
     if (nestor_rank(nestor) == 0)
         fprintf(stderr, "nestor: %s\n", text);
-    require_same_on_all_ranks(nestor, text);
+    nestor_abstain(nestor, text);
     return NESTOR_BAD_INPUT;
 }

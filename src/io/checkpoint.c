@@ -39,7 +39,7 @@ static void write_fields(H5Writer *writer, const Run *run, const Resumable *resu
         h5_integer_attribute(writer, "/", "cuts", run->problem.series->cuts);
     for (int i = 0; i < resumable->field_count; i++) {
         const CheckpointField *field = &resumable->field[i];
-        Arena arena = {0};
+        SCOPED_ARENA(arena);
         Slice slice = slice_of(run, field);
         double *values = slice.on_gpu ? ARENA_NEW(&arena, double, slice.count) : field->values;
         if (slice.on_gpu)
@@ -56,7 +56,6 @@ static void write_fields(H5Writer *writer, const Run *run, const Resumable *resu
             h5_array(writer, array);
         else if (slice.length > 0)
             h5_flat_array(writer, array, slice.length);
-        arena_release(&arena);
     }
 }
 
@@ -74,12 +73,11 @@ static void read_fields(H5Reader *reader, const Run *run, const Resumable *resum
         h5_expect(reader, length == slice.length || (field->grows && length < slice.length));
         if (check_only || slice.length == 0)
             continue;
-        Arena arena = {0};
+        SCOPED_ARENA(arena);
         double *values = slice.on_gpu ? ARENA_NEW(&arena, double, slice.count) : field->values;
         h5_read_slice(reader, slice.path, slice.first, field->grows ? length : slice.count, values);
         if (slice.on_gpu)
             run->backend->upload(run->backend, field->values, values, slice.count * sizeof *values);
-        arena_release(&arena);
     }
 }
 
@@ -110,7 +108,7 @@ void checkpoint_write(H5Writer *writer, const Run *run, const Resumable *resumab
 
 Status checkpoint_save(const Run *run, const Resumable *resumable, const char *output) {
     Phase phase = meter_enter(PHASE_CHECKPOINT);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Run local = *run;
     local.arena = &arena;
     bool shared = layout_of(run).shared;
@@ -125,7 +123,6 @@ Status checkpoint_save(const Run *run, const Resumable *resumable, const char *o
         status = h5_finish(writer, true);
     }
     status = comm_agree(status);
-    arena_release(&arena);
     meter_enter(phase);
     return status;
 }

@@ -1,9 +1,11 @@
 #include "io/format_migration.h"
 
 #include "base/progress.h"
+#include "comm/comm.h"
 #include "config/defaults.h"
 #include "io/csv/covariate_file.h"
 #include "io/hdf5/used_data.h"
+#include "model/headers.h"
 
 #include <string.h>
 
@@ -68,8 +70,15 @@ Status migrate_settings(const Run *run, Tree *stored) {
     return run->command ? STATUS_OK : add_training_defaults(run, stored);
 }
 
+/* An older digest leaves out the headers in C_INCLUDE_PATH. */
 const char *migrate_model_digest(const Run *run, const char *stored) {
-    return strcmp(stored, run->model.legacy_digest.hex) == 0 ? run->model.digest.hex : stored;
+    const Model *model = &run->model;
+    Digest older = {0};
+    if (comm_is_root())
+        older = build_model_digest(&model->source,
+                                   headers_outside_c_include_path(run->arena, model->headers));
+    comm_broadcast(&older, sizeof older);
+    return older.hex[0] && strcmp(stored, older.hex) == 0 ? model->digest.hex : stored;
 }
 
 /* In commit bcf16e2, design takes npf for any hidden state, even one without noise. */
@@ -97,7 +106,7 @@ static void keep_particles(Run *run, const Tree *stored) {
 
 /* Steps used not to be cut at the inputs' times, and a checkpoint's arrays are indexed by time. */
 static void keep_steps_uncut(Run *run, const H5Reader *reader) {
-    if (h5_has_attribute(reader, "/", "cuts") || !source_has_input_file(run) ||
+    if (h5_has_attribute(reader, "/", "cuts") || !run->settings.inputs.file ||
         !covariates_may_cut(run) ||
         time_series_count_cuts(run->problem.series, &run->problem.covariates) == 0)
         return;

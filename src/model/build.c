@@ -78,7 +78,7 @@ static void restore_path_in_error(Arena *arena, const Recipe *recipe, BuildFolde
 }
 
 static Status compile_once(Arena *arena, const Recipe *recipe, Build *build) {
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     BuildFolders folders = {0};
     *build = (Build){.headers = recipe->headers, .just_compiled = true};
     Status status = prepare_folders(&scratch, recipe, &folders);
@@ -86,7 +86,6 @@ static Status compile_once(Arena *arena, const Recipe *recipe, Build *build) {
         status = recipe->compile(arena, recipe, folders, build);
     if (status == STATUS_BAD_INPUT)
         restore_path_in_error(&scratch, recipe, folders);
-    arena_release(&scratch);
     build->model_digest = build_model_digest(recipe->source, build->headers);
     build->system_digest = headers_digest(NO_DIGEST, recipe->source->path, build->system_headers);
     return status;

@@ -69,7 +69,7 @@ static Status run_command(Arena *arena, const Command *command, Bytes *output, b
 /* A compiler that is given by its path may be a script that adds flags, so the file is hashed
  * too. */
 Digest compiler_toolchain(void) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Bytes version;
     Bytes program = bytes_of("");
     bool succeeded = false;
@@ -78,7 +78,6 @@ Digest compiler_toolchain(void) {
         file_read(&arena, compiler_name(), MAX_FILE_BYTES, &program);
     Digest digest = digest_update(digest_update(digest_update(NO_DIGEST, version), program),
                                   bytes_of(gnu_get_libc_version()));
-    arena_release(&arena);
     return digest;
 }
 

@@ -166,24 +166,25 @@ static const char *uncertain_input(const Problem *problem, const NkFault *fault)
                : "an unknown parameter";
 }
 
-static Status explain(Arena *arena, const Problem *problem, const NkFault *fault) {
+static Status explain(const Problem *problem, const NkFault *fault) {
+    SCOPED_ARENA(arena);
     const Model *model = problem->model;
     if (fault->kind == NK_FAULT_UNSAMPLED || fault->kind == NK_FAULT_NEVER_SAMPLED ||
         fault->kind == NK_FAULT_ACTION_REPLACED)
         return explain_data_mismatch(problem, fault);
     if (problem->series && fault->kind == NK_FAULT_UNEXPLAINED)
-        return explain_zero_likelihood(arena, problem, fault);
+        return explain_zero_likelihood(&arena, problem, fault);
     Location location =
         model_location(model, fault->line ? fault->line : model->block_line[fault->block]);
     const FieldGroup *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
     const char *field = fault->field >= 0 ? group->elements.name[fault->field] : "its result";
     const char *block = model_block_name(fault->block);
-    const char *when = fault_context(arena, problem, fault);
-    const char *distribution = fault->line ? distribution_text(arena, fault->distribution) : block;
+    const char *when = fault_context(&arena, problem, fault);
+    const char *distribution = fault->line ? distribution_text(&arena, fault->distribution) : block;
     const char *cause = uncertain_input(problem, fault);
     switch (fault->kind) {
     case NK_FAULT_FLAW:
-        return explain_flaw(arena, problem, fault, location, when);
+        return explain_flaw(&arena, problem, fault, location, when);
     case NK_FAULT_FIXED_BY_PARAMETER:
         return BAD_INPUT(location,
                          "in %s, '%s' has no noise but depends on an unknown parameter, so a path "
@@ -239,10 +240,7 @@ Status fault_explain(const Backend *backend, const Problem *problem, const NkFau
     TRY(backend->finish(backend));
     if (fault->kind == NK_NO_FAULT)
         return STATUS_OK;
-    Arena arena = {0};
-    Status status = explain(&arena, problem, fault);
-    arena_release(&arena);
-    return status;
+    return explain(problem, fault);
 }
 
 Status fault_report(const Backend *backend, const Problem *problem, const NkFault *faults,

@@ -164,7 +164,7 @@ Names headers_outside_c_include_path(Arena *arena, Names headers) {
 }
 
 Digest headers_digest(Digest digest, const char *model_path, Names headers) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     for (int i = 0; i < headers.count; i++) {
         Bytes text;
         if (!file_read(&arena, path_relative_to_file(&arena, model_path, headers.name[i]),
@@ -174,6 +174,5 @@ Digest headers_digest(Digest digest, const char *model_path, Names headers) {
         }
         digest = digest_update(digest, text);
     }
-    arena_release(&arena);
     return digest;
 }

@@ -253,7 +253,7 @@ static JointRange *find_ranges(Arena *arena, PointSet points) {
 }
 
 JointQuality joint_prior_fit(Arena *arena, const double *value, size_t draws, NkJointPrior *joint) {
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     Selection selection = select_draws(&scratch, joint, value, draws);
     ScoreTransform best = find_scores(&scratch, joint, value, draws, selection, SCORES_LINEAR);
     ScoreTransform other = find_scores(&scratch, joint, value, draws, selection, SCORES_NORMAL);
@@ -280,7 +280,6 @@ JointQuality joint_prior_fit(Arena *arena, const double *value, size_t draws, Nk
     whitened.value = values;
     JointQuality quality = assess_fit(&scratch, joint, selection, draws, whitened);
     quality.range = find_ranges(arena, whitened);
-    arena_release(&scratch);
     return quality;
 }
 
@@ -357,7 +356,7 @@ JointEffect joint_prior_effect(const NkJointPrior *joint, JointQuality quality,
     enum { MAX_POINTS = 2048 };
     NkNormalMixture mixture = joint->mixture;
     int count = (int)(draws < MAX_POINTS ? draws : MAX_POINTS);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *value = ARENA_NEW(&arena, double, joint->count *count);
     double *responsibility = ARENA_NEW(&arena, double, mixture.count *count);
     double *log_density = ARENA_NEW(&arena, double, count);
@@ -369,16 +368,14 @@ JointEffect joint_prior_effect(const NkJointPrior *joint, JointQuality quality,
     mixture_e_step(mixture, points, responsibility, log_density);
     double variance = -1 / quality.effective_draws; /* the weights' sum is fixed */
     for (int k = 0; k < mixture.count; k++) {
-        Arena scratch = {0};
+        SCOPED_ARENA(scratch);
         variance +=
             component_sensitivity(&scratch, mixture, k, points, NK_ROW(responsibility, k, count)) /
             fmax(mixture.component[k].weight * quality.effective_draws, 1);
-        arena_release(&scratch);
     }
     for (int i = 0; i < joint->count; i++)
         variance += spline_sensitivity(joint, i, points) / quality.effective_draws;
     JointEffect effect = {sqrt(2 * fmax(variance, 0)),
                           extrapolated_fraction(quality, points, log_density)};
-    arena_release(&arena);
     return effect;
 }

@@ -221,11 +221,9 @@ static double fit_cells(MarginalDraws draws, ScoreKind kind, const Cell *cell, i
 
 double marginal_fit(MarginalDraws draws, ScoreKind kind, NestorStream *stream, NkSpline *spline,
                     double *score) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Cell cell[MAX_CELLS];
     int cells = nk_is_count(draws.support) ? find_cells(&arena, draws, cell) : 0;
-    double log_jacobian = cells > 0 ? fit_cells(draws, kind, cell, cells, stream, spline, score)
-                                    : fit_continuous(&arena, draws, kind, stream, spline, score);
-    arena_release(&arena);
-    return log_jacobian;
+    return cells > 0 ? fit_cells(draws, kind, cell, cells, stream, spline, score)
+                     : fit_continuous(&arena, draws, kind, stream, spline, score);
 }

@@ -160,10 +160,6 @@ static Status load_outline(Arena *arena, Model *model, Library *library) {
     TRY(library_load(arena, &recipe, library));
     model->digest = source->digest = library->build.model_digest;
     model->headers = library->build.headers;
-    if (comm_is_root())
-        model->legacy_digest =
-            build_model_digest(source, headers_outside_c_include_path(arena, model->headers));
-    comm_broadcast(&model->legacy_digest, sizeof model->legacy_digest);
     source->toolchain =
         digest_update(source->toolchain, bytes_of(library->build.system_digest.hex));
     return STATUS_OK;

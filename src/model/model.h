@@ -30,8 +30,6 @@ extern const char *const pde_block_names[PDE_BLOCKS];
 typedef struct {
     ModelSource source;
     Digest digest;
-    /* `digest` without the headers in C_INCLUDE_PATH, as older checkpoints store it. */
-    Digest legacy_digest;
     bool may_crash;          /* some block does more than arithmetic on real numbers */
     void *checked_library;   /* the loaded library of checked_unit.c, or NULL */
     const char *watch_shape; /* what kernel/model/watched_blocks.h needs in model_shape.h */

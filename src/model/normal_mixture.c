@@ -69,7 +69,7 @@ void mixture_whiten(NkNormalMixture mixture, int component, PointSet points, dou
 void mixture_e_step(NkNormalMixture mixture, PointSet points, double *responsibility,
                     double *log_density) {
     int count = points.count;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *residual = ARENA_NEW(&arena, double, count);
     double *sum = ARENA_NEW(&arena, double, count);
     nk_fill(log_density, -DBL_MAX, count);
@@ -98,7 +98,6 @@ void mixture_e_step(NkNormalMixture mixture, PointSet points, double *responsibi
             NK_ROW(responsibility, k, count)[n] /= sum[n];
     for (int n = 0; n < count; n++)
         log_density[n] += nestor_log_positive(sum[n]);
-    arena_release(&arena);
 }
 
 typedef struct {
@@ -244,11 +243,10 @@ static void m_step(PointSet points, const double *responsibility, int groups,
         bool needed = mixture->count == 0 && k == groups - 1;
         if (!needed && !(dot(weight, points.inverse_copies, points.count) >= MIN_POINTS))
             continue;
-        Arena arena = {0};
+        SCOPED_ARENA(arena);
         fit_component(&arena, find_moments(&arena, points, weight, flops), *mixture,
                       mixture->count);
         mass += mixture->component[mixture->count++].weight;
-        arena_release(&arena);
     }
     for (int k = 0; k < mixture->count; k++) {
         mixture->component[k].weight /= mass;
@@ -257,7 +255,7 @@ static void m_step(PointSet points, const double *responsibility, int groups,
 }
 
 static void run_em(NkNormalMixture *mixture, PointSet points, int iterations, double *flops) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *responsibility = ARENA_NEW(&arena, double, mixture->count *points.count);
     double *log_density = ARENA_NEW(&arena, double, points.count);
     double previous = -INFINITY;
@@ -270,17 +268,14 @@ static void run_em(NkNormalMixture *mixture, PointSet points, int iterations, do
         m_step(points, responsibility, components, mixture, flops);
         previous = mixture->count == components ? current : -INFINITY;
     }
-    arena_release(&arena);
 }
 
 static double log_likelihood(NkNormalMixture mixture, PointSet points) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *log_density = ARENA_NEW(&arena, double, points.count);
     mixture_e_step(mixture, points, ARENA_NEW(&arena, double, mixture.count *points.count),
                    log_density);
-    double sum = sum_of(log_density, points.count);
-    arena_release(&arena);
-    return sum;
+    return sum_of(log_density, points.count);
 }
 
 NkNormalMixture mixture_fit_single(Arena *arena, PointSet points) {
@@ -316,7 +311,7 @@ static void split_component(NkNormalMixture mixture, int component, PointSet poi
                             const double *responsibility, double *halves) {
     int dim = points.dimension;
     int count = points.count;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *centred = ARENA_NEW(&arena, double, dim *count);
     double *weight = ARENA_NEW(&arena, double, count);
     double *loading = ARENA_NEW(&arena, double, count);
@@ -356,7 +351,6 @@ static void split_component(NkNormalMixture mixture, int component, PointSet poi
             (heavy_tailed ? fabs(projection[n]) > 1 : projection[n] > 0) ? responsibility[n] : 0;
         halves[count + n] = responsibility[n] - halves[n];
     }
-    arena_release(&arena);
 }
 
 /* Splits each component that has enough points, up to MAX_COMPONENTS, and runs a few EM
@@ -364,7 +358,7 @@ static void split_component(NkNormalMixture mixture, int component, PointSet poi
 static NkNormalMixture split_all(Arena *arena, NkNormalMixture mixture, PointSet points,
                                  SplitKind kind, double *flops) {
     int count = points.count;
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     double *responsibility = ARENA_NEW(&scratch, double, mixture.count *count);
     double *parts = ARENA_NEW(&scratch, double, 2 * mixture.count * count);
     mixture_e_step(mixture, points, responsibility, parts);
@@ -382,7 +376,6 @@ static NkNormalMixture split_all(Arena *arena, NkNormalMixture mixture, PointSet
     NkNormalMixture larger = mixture_create(arena, points.dimension, groups);
     m_step(points, parts, groups, &larger, flops);
     run_em(&larger, points, TRIAL_ITERATIONS, flops);
-    arena_release(&scratch);
     return larger;
 }
 

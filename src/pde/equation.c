@@ -72,7 +72,7 @@ static Status report_not_finite(const Equation *equation, double time, PdeBlock 
     int node[NK_AXES];
     int field = index % mesh->fields;
     mesh_node_at(mesh, index, node);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     const char *where = arena_printf(&arena, "t = %.6g", time);
     for (int axis = 0; axis < grid->dimensions; axis++) {
         const NkAxis *line = &grid->axis[axis];
@@ -86,7 +86,6 @@ static Status report_not_finite(const Equation *equation, double time, PdeBlock 
                  "%s gives NaN or infinity for '%s' at %s; check its divisions, roots and logs%s",
                  pde_block_names[block], names.name[field], where,
                  block == PDE_RATE && grid->dimensions == 0 ? ". Derivatives need a `grid`" : "");
-    arena_release(&arena);
     return STATUS_FAILED;
 }
 

@@ -63,7 +63,7 @@ static void set_axes(const Estimation *estimation, MultistartPoint *start) {
 /* Minus the Hessian replaces the start's information, if it is positive definite. */
 static void store_hessian(const Estimation *estimation, MultistartPoint *start) {
     size_t size = (size_t)unknowns_of(estimation);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *derivatives = ARENA_NEW(&arena, double, size *(size + 1));
     if (newton_sds(&estimation->newton, 0.1, derivatives) < 0) {
         newton_get_derivatives(&estimation->newton, derivatives);
@@ -71,7 +71,6 @@ static void store_hessian(const Estimation *estimation, MultistartPoint *start) 
             copy_doubles(start_information(estimation->search, start), derivatives + size,
                          size * size);
     }
-    arena_release(&arena);
 }
 
 /* Where the data fix only a curved combination of the unknowns, the posterior falls away on both
@@ -79,7 +78,7 @@ static void store_hessian(const Estimation *estimation, MultistartPoint *start) 
 static Status measure_fall(Estimation *estimation, MultistartPoint *start) {
     int size = unknowns_of(estimation);
     const double *scale = estimation->search->scale;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *axis = ARENA_NEW(&arena, double, size *size);
     double *point = ARENA_NEW(&arena, double, 2 * size * size);
     double *value = ARENA_NEW(&arena, double, 2 * size);
@@ -99,7 +98,6 @@ static Status measure_fall(Estimation *estimation, MultistartPoint *start) {
         double fall = higher > -INFINITY ? start->objective - higher : 100;
         estimation->polishing.max_fall = fmax(estimation->polishing.max_fall, fmin(fall, 1e8));
     }
-    arena_release(&arena);
     return status;
 }
 
@@ -135,7 +133,7 @@ static Status polish(Estimation *estimation) {
 static void propose_optima(Estimation *estimation) {
     int size = unknowns_of(estimation);
     size_t square = (size_t)size * (size_t)size;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *covariance = ARENA_NEW(&arena, double, 2 * square);
     const double *prior_scale = transform_scales(&arena, estimation->likelihood->problem);
     double fall = estimation->polishing.max_fall;
@@ -167,7 +165,6 @@ static void propose_optima(Estimation *estimation) {
                     covariance);
     }
     estimation->polishing.log_evidence = first;
-    arena_release(&arena);
 }
 
 static double log_likelihood_cutoff(const Estimation *estimation) {

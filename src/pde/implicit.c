@@ -78,7 +78,7 @@ static void open_slot(ImplicitSolver *implicit, int slot) {
 static void create_pattern(ImplicitSolver *implicit) {
     const Jacobian *jacobian = implicit->jacobian;
     const Mesh *mesh = implicit->mesh;
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     PetscInt *row = ARENA_NEW(&scratch, PetscInt, jacobian->entries);
     PetscInt *column = ARENA_NEW(&scratch, PetscInt, jacobian->entries);
     for (int i = 0; i < jacobian->entries; i++) {
@@ -91,7 +91,6 @@ static void create_pattern(ImplicitSolver *implicit) {
     MatSetPreallocationCOO(implicit->assembled, jacobian->entries, row, column);
     MatSetValuesCOO(implicit->assembled, implicit->values, INSERT_VALUES);
     MatCreateVecs(implicit->assembled, &implicit->in, &implicit->out);
-    arena_release(&scratch);
 }
 
 Status implicit_open(ImplicitSolver *implicit) {

@@ -215,7 +215,7 @@ static Status condition_inherited(Arena *arena, const Solver *solver, const doub
 void measurements_correct(const Solver *solver, int sample, int column, int width, double *state) {
     const Window *window = solver->window;
     size_t length = window_state_length(window);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *residual = ARENA_NEW(&arena, double, window->rows);
     for (int i = 0; i < window->rows; i++)
         residual[i] =
@@ -225,7 +225,6 @@ void measurements_correct(const Solver *solver, int sample, int column, int widt
             state,
             weighted_product(solver, NK_ROW(solver->inherited_rows, k, window->rows), residual),
             NK_ROW(solver->start_factor, k, length), length);
-    arena_release(&arena);
 }
 
 static Status condition(Arena *arena, Solver *solver, int rows) {
@@ -267,10 +266,8 @@ static Status condition(Arena *arena, Solver *solver, int rows) {
 
 Status measurements_assimilate(Solver *solver) {
     int rows = find_rows(solver);
-    Arena arena = {0};
-    Status status = rows > 0 ? condition(&arena, solver, rows) : STATUS_OK;
-    arena_release(&arena);
-    return status;
+    SCOPED_ARENA(arena);
+    return rows > 0 ? condition(&arena, solver, rows) : STATUS_OK;
 }
 
 double solver_misfit(const Solver *solver) {

@@ -124,7 +124,7 @@ static int *pad_labels(Arena *arena, const Mesh *mesh, const int *label, int str
 
 /* Builds the halo's PetscSF. The DMDA's own exchange would copy the whole array each time. */
 static void connect_ghosts(Arena *arena, Mesh *mesh) {
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     int own_rank = mesh->split ? comm_rank() : 0;
     const int *rank = pad_labels(&scratch, mesh, NULL, 0, own_rank);
     const int *index = pad_labels(&scratch, mesh, mesh->padded_index, 0, 0);
@@ -146,7 +146,6 @@ static void connect_ghosts(Arena *arena, Mesh *mesh) {
         PetscSFSetGraph(mesh->halo, mesh->padded_size, ghosts, ghost, PETSC_COPY_VALUES, owner,
                         PETSC_COPY_VALUES);
     }
-    arena_release(&scratch);
 }
 
 static void number_unknowns(Mesh *mesh) {

@@ -195,7 +195,7 @@ static bool same_optimum(const Multistart *search, MultistartPoint *start, Multi
 
 int multistart_optima(const Multistart *search, double margin, double *index) {
     const MultistartPoint *best = best_start(search);
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     IndexedValue *sorted = ARENA_NEW(&arena, IndexedValue, search->plan.starts);
     size_t count = 0;
     for (int i = 0; best && i < search->state.count; i++)
@@ -213,7 +213,6 @@ int multistart_optima(const Multistart *search, double margin, double *index) {
     }
     for (int i = 0; index && i < distinct; i++)
         index[i] = (double)sorted[i].index;
-    arena_release(&arena);
     return distinct;
 }
 

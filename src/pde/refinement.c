@@ -450,29 +450,30 @@ static GridWarning assess(const Comparison *comparison) {
 }
 
 /* Sets solver->refined, and *work to the finest grid's unknowns times its steps. */
-static Status compare(Arena *arena, Solver *solver, int factor, double *work) {
+static Status compare(Solver *solver, int factor, double *work) {
+    SCOPED_ARENA(arena);
     const Mesh *mesh = solver->window->mesh;
-    Comparison *comparison = ARENA_NEW(arena, Comparison, 1);
+    Comparison *comparison = ARENA_NEW(&arena, Comparison, 1);
     *comparison = (Comparison){solver,
                                mesh,
-                               .grid_error = ARENA_NEW(arena, double, mesh->size),
-                               .envelope = ARENA_NEW(arena, double, mesh->size),
-                               .nearby = ARENA_NEW(arena, double, mesh->size),
-                               .field_scratch = ARENA_NEW(arena, double, 2 * mesh->fields),
-                               .local_error = ARENA_NEW(arena, double, mesh->fields),
-                               .forced_error = ARENA_NEW(arena, double, mesh->fields),
-                               .estimate = ARENA_NEW(arena, double, mesh->fields),
-                               .remainder = ARENA_NEW(arena, double, mesh->fields),
-                               .coarse_distance = ARENA_NEW(arena, double, mesh->fields)};
+                               .grid_error = ARENA_NEW(&arena, double, mesh->size),
+                               .envelope = ARENA_NEW(&arena, double, mesh->size),
+                               .nearby = ARENA_NEW(&arena, double, mesh->size),
+                               .field_scratch = ARENA_NEW(&arena, double, 2 * mesh->fields),
+                               .local_error = ARENA_NEW(&arena, double, mesh->fields),
+                               .forced_error = ARENA_NEW(&arena, double, mesh->fields),
+                               .estimate = ARENA_NEW(&arena, double, mesh->fields),
+                               .remainder = ARENA_NEW(&arena, double, mesh->fields),
+                               .coarse_distance = ARENA_NEW(&arena, double, mesh->fields)};
     Level *level = comparison->user = comparison->middle = comparison->finest = comparison->level;
-    TRY(open_level(arena, solver, 1, false, level));
+    TRY(open_level(&arena, solver, 1, false, level));
     if (factor == 2 && can_coarsen(mesh))
-        TRY(open_level(arena, solver, 0.5, true, comparison->coarse = ++level));
+        TRY(open_level(&arena, solver, 0.5, true, comparison->coarse = ++level));
     if (factor > 1) {
-        TRY(open_level(arena, solver, 0.5 * factor, true, comparison->middle = ++level));
-        TRY(open_level(arena, solver, factor, true, comparison->finest = ++level));
+        TRY(open_level(&arena, solver, 0.5 * factor, true, comparison->middle = ++level));
+        TRY(open_level(&arena, solver, factor, true, comparison->finest = ++level));
     }
-    comparison->error = ARENA_NEW(arena, double, comparison->finest->mesh->size);
+    comparison->error = ARENA_NEW(&arena, double, comparison->finest->mesh->size);
     /* Ranks that each hold the whole mesh may round differently. */
     GridWarning warning = integrate(comparison) ? assess(comparison) : GRID_FAILED;
     solver->refined.warning = comm_allreduce_max(warning);
@@ -487,10 +488,7 @@ Status refinement_compare(Solver *solver, bool in_space) {
     double total = solver->window->mesh->total;
     double work = 0;
     for (int factor = !in_space ? 1 : dimensions > 1 ? 2 : 4;; factor *= 2) {
-        Arena arena = {0};
-        Status status = compare(&arena, solver, factor, &work);
-        arena_release(&arena);
-        TRY(status);
+        TRY(compare(solver, factor, &work));
         if (solver->refined.warning == GRID_OK || solver->refined.warning == GRID_FAILED ||
             factor == MAX_FACTOR || total * pow(2 * factor, dimensions) > MAX_UNKNOWNS ||
             (factor >= 4 && ldexp(work, dimensions) > MAX_WORK))

@@ -144,7 +144,7 @@ ScoringStep scoring_iterate(FitObjective objective, double *unconstrained, doubl
     ScoringStep result = {scoring_objective(objective, unconstrained, -INFINITY), 0};
     if (!(result.objective > -INFINITY))
         return (ScoringStep){-INFINITY, 0};
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double old_objective = independent_objective(objective, unconstrained);
     double *gradient = ARENA_NEW(&arena, double, size);
     double *factor = ARENA_NEW(&arena, double, size *size);
@@ -168,6 +168,5 @@ ScoringStep scoring_iterate(FitObjective objective, double *unconstrained, doubl
             copy_doubles(unconstrained, proposal, size);
         }
     }
-    arena_release(&arena);
     return result;
 }

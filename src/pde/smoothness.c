@@ -143,7 +143,7 @@ void smoothness_between_steps(const Window *window, int step, const double *unkn
     clear_doubles(unresolved, (size_t)mesh->fields);
     if (!uses_time(equation->model))
         return;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *first = ARENA_NEW(&arena, double, 6 * (size_t)mesh->size);
     double *middle = first + mesh->size;
     double *last = middle + mesh->size;
@@ -171,7 +171,6 @@ void smoothness_between_steps(const Window *window, int step, const double *unkn
         total[i] = isfinite(total[i]) ? total[i] : 0;
     }
     mesh_max_norms(mesh, total, NULL, unresolved);
-    arena_release(&arena);
 }
 
 TimeRoughness smoothness_in_time(const Solver *solver) {
@@ -191,8 +190,7 @@ TimeRoughness smoothness_in_time(const Solver *solver) {
 }
 
 bool smoothness_in_space(const Solver *solver) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     bool smooth = solution_is_smooth(&arena, solver) && model_is_smooth(&arena, solver);
-    arena_release(&arena);
     return !comm_any(!smooth);
 }

@@ -184,9 +184,8 @@ static Status serve_lines(Service *service) {
         progress_note("nothing is observed before the first action; send an empty line to get it");
     int refused = 0;
     while (!lines.ended) {
-        Arena scratch = {0};
+        SCOPED_ARENA(scratch);
         bool answered = answer_line(&scratch, service->actor, &lines, service->output) == STATUS_OK;
-        arena_release(&scratch);
         refused += !answered;
         if (!answered && setup->log)
             setup->log(setup->user, NESTOR_ERROR, error_message());

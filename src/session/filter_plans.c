@@ -69,7 +69,7 @@ static void complete_options(InferenceSession *session, FilterRunPlan *plan) {
     const FilterMethod *method = session->inference->method;
     __typeof__(session->run.settings.filter) *filter = &session->run.settings.filter;
     if (method->defaults.inner_particles)
-        session->inference->base_args.inner_particles = filter->inner_particles =
+        session->inference->base_args.options.nested.inner_particles = filter->inner_particles =
             round_up_to_vector(filter->inner_particles ? filter->inner_particles
                                                        : method->defaults.inner_particles);
     plan->iterations = filter->iterations =

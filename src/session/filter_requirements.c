@@ -76,12 +76,14 @@ static Status use_method(InferenceSession *session, const FilterMethod *method) 
     session->inference->method = method;
     NkFilterBatchArgs *base_args = &session->inference->base_args;
     bool exact = session->proof.adapted;
-    base_args->linearity = session->proof.linearity;
-    base_args->tests_linearity = method->needs_linear_model && !session->proof.linear;
-    base_args->guidance = (NkGuidance){method->looks_ahead, exact ? 0 : GAUSS_NEWTON_STEPS,
-                                       exact ? 0 : DEFENSIVE_FRACTION, NULL};
-    base_args->by_distributions = method->likelihood == LIKELIHOOD_OF_NORMAL_PREDICTIONS &&
-                                  !(session->capabilities.traits & NK_NON_NORMAL_OBSERVATION);
+    base_args->options.kalman.linearity = session->proof.linearity;
+    base_args->options.kalman.tests_linearity =
+        method->needs_linear_model && !session->proof.linear;
+    base_args->options.guidance = (NkGuidance){method->looks_ahead, exact ? 0 : GAUSS_NEWTON_STEPS,
+                                               exact ? 0 : DEFENSIVE_FRACTION, NULL};
+    base_args->options.ensemble.by_distributions =
+        method->likelihood == LIKELIHOOD_OF_NORMAL_PREDICTIONS &&
+        !(session->capabilities.traits & NK_NON_NORMAL_OBSERVATION);
     return STATUS_OK;
 }
 

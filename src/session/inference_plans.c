@@ -193,30 +193,30 @@ static void *create_score(Memory *memory, Inference *inference, const void *plan
 
 Status plan_score(InferenceSession *session, ScorePlan *plan) {
     Settings *settings = &session->run.settings;
-    ScoreMethod method = (ScoreMethod)settings->score.method;
+    const ScoreMethod *method = score_method_named(settings->score.method);
     TRY(inference_session_bind(session, "score", PREFER_BOTH, 0));
     TRY(inference_session_refuse_posterior(session));
     TRY(plan_vary_parameters(session));
     TRY(inference_session_start(session, INFERENCE_ALL_KERNELS, "score.filter"));
-    bool may_difference = method == SCORE_FINITE_DIFFERENCES || method == SCORE_METHODS;
+    bool may_be_exact = !method || method->takes_exact_likelihood;
     TRY(filter_method_choose(session, filter_method_named(settings->score.filter),
-                             may_difference ? KALMAN_IF_PROVED : KALMAN_NEVER,
+                             may_be_exact ? KALMAN_IF_PROVED : KALMAN_NEVER,
                              "Set score.filter to ekf, which approximates, or leave it out"));
     bool has_path_density = inference_session_supports(session, NK_CANNOT_SCORE_MOVES) &&
                             inference_session_supports(session, NK_CANNOT_VARY_PARAMETERS);
-    if (method == SCORE_METHODS)
+    if (!method)
         method = inference_is_noisy(session->inference) && has_path_density
-                     ? SCORE_FISHER
-                     : SCORE_FINITE_DIFFERENCES;
-    TRY(method == SCORE_FISHER
+                     ? &score_fisher
+                     : &score_finite_differences;
+    TRY(method->needs_path_density
             ? require_path_density(
                   session, "The other methods of `score`, such as finite_differences, would work")
             : STATUS_OK);
     *plan = score_complete_plan((ScorePlan){method, settings->score.particles,
                                             settings->score.replicates, settings->score.lag,
-                                            .auto_method = settings->score.method == SCORE_METHODS},
+                                            .auto_method = !settings->score.method},
                                 session->inference);
-    settings->score.method = (int)method;
+    settings->score.method = method->name;
     settings->score.particles = plan->particles;
     settings->score.replicates = plan->replicates;
     session->planned =

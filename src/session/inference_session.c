@@ -38,11 +38,8 @@ static Status make_inference(InferenceSession *session) {
     inference->base_args.threshold = settings->islands.threshold;
     if (session->inference) {
         inference->method = session->inference->method;
-        inference->base_args.guidance = session->inference->base_args.guidance;
         inference->base_args.strict = session->inference->base_args.strict;
-        inference->base_args.linearity = session->inference->base_args.linearity;
-        inference->base_args.tests_linearity = session->inference->base_args.tests_linearity;
-        inference->base_args.by_distributions = session->inference->base_args.by_distributions;
+        inference->base_args.options = session->inference->base_args.options;
         *inference->round = *session->inference->round;
     }
     session->inference = inference;

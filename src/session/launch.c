@@ -12,7 +12,8 @@ static const char INDEPENDENT_HINT[] =
     "If the tasks are meant to be separate runs, set NESTOR_INDEPENDENT=1";
 
 static Status require_joined(void) {
-    static const char *const on_root_alone[] = {"act", "export", "plot", "example", NULL};
+    static const char *const on_root_alone[] = {"act",     "export",  "plot",
+                                                "example", "abstain", NULL};
     const Context *context = context_current();
     LauncherTasks tasks = launcher_tasks();
     if (!context->setup.use_launcher || tasks.count <= 1 || comm_size() > 1 ||

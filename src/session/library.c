@@ -105,6 +105,17 @@ COMMAND(check)
 COMMAND(doctor)
 COMMAND(example)
 
+static Status do_nothing(void *call) {
+    (void)call;
+    return STATUS_OK;
+}
+
+/* Opening a call compares the ranks' commands and options. */
+NestorStatus nestor_abstain(Nestor *nestor, const char *reason) {
+    Call call = call_of(nestor, &(NestorOptions){.set = (const char *const[]){reason, NULL}});
+    return call_release(nestor, &call.arena, call_open(&call, "abstain", do_nothing));
+}
+
 const char *nestor_summary(const Nestor *nestor) {
     return nestor->summary_table ? nestor->summary_table : "";
 }
@@ -127,10 +138,9 @@ typedef struct {
 
 static Status suggest(void *argument) {
     const Suggestion *asked = argument;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     snprintf(asked->nestor->suggestion, sizeof asked->nestor->suggestion, "%s",
              names_suggest(&arena, names_until_null(asked->names), asked->word));
-    arena_release(&arena);
     return STATUS_OK;
 }
 

@@ -116,10 +116,9 @@ static const double SECONDS_PER_WEIGHT = 6 / 5e10;
 Work policy_session_training_work(const PolicySession *session, PolicyKind kind) {
     const Run *run = session->run;
     const Settings *settings = &run->settings;
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Memory counter = {.arena = &arena, .backend = &(Backend){.workers = 1}, .counting = true};
     double weights = (double)policy_session_trainer(session, &counter, kind)->policy->weight_count;
-    arena_release(&arena);
     double steps = (double)settings->train.iterations * run->problem.horizon;
     double trajectories = settings->train.trajectories;
     double particles = settings->train.particles;

@@ -6,7 +6,7 @@
 Status step_cuts_make(Run *run) {
     const TimeSeries *series = run->problem.series;
     const NkCovariates *inputs = &run->problem.covariates;
-    double cuts = source_has_input_file(run) && covariates_may_cut(run)
+    double cuts = run->settings.inputs.file && covariates_may_cut(run)
                       ? time_series_count_cuts(series, inputs)
                       : 0;
     if (cuts == 0)

@@ -36,7 +36,7 @@ static void read_data(Run *run) {
     if (!accepted(data_file_read(run, run->settings.filter.forecast)))
         return;
     require_valid_series(run, run->problem.series);
-    if (!source_has_input_file(run))
+    if (!run->settings.inputs.file)
         return;
     TimeSeries cut = time_series_cut(run->arena, run->problem.series, &run->problem.covariates);
     REQUIRE(cut.length == run->problem.series->length + cut.cuts);

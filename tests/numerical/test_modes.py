@@ -130,6 +130,58 @@ def test_a_frequency_that_only_the_later_rows_show_is_found_under_a_kalman_filte
     assert_posterior(fit(), ["w"], w, log_likelihood + log_cell - np.log(2.9), 0.05)
 
 
+def write_tones(nuisances):
+    """The early rows have one frequency, and the later ones another. Returns f's log weights."""
+    random = np.random.default_rng(4)
+    time = np.arange(240) / 4 + random.uniform(0, 0.2, 240).round(3)
+    z = random.normal(size=(240, nuisances)).round(2)
+    signal = np.sin(2 * np.pi * np.where(time < 22, 0.3, 1.4) * time)
+    r = (signal + z.sum(axis=1) + random.normal(size=240)).round(3)
+    write_problem(
+        f"PARAMS(f, w[{nuisances}]);\nACTION(z[{nuisances}]);\nOBSERVATION(r);\n"
+        "OBSERVE {\n    double mean = sin(2 * M_PI * p->f * t);\n"
+        f"    for (int i = 0; i < {nuisances}; i++) mean += p->w[i] * u->z[i];\n"
+        "    sample(y->r, normal(mean, 1));\n}",
+        {"f": "uniform(0, 2)", "w": "normal(0, 3)"},
+        {"time": time} | {f"z[{i}]": z[:, i] for i in range(nuisances)} | {"r": r},
+    )
+    f, log_cell = midpoints(0, 2, 20000)
+    residuals = r - np.sin(2 * np.pi * np.outer(f, time))
+    log_likelihood = stats.multivariate_normal.logpdf(residuals, cov=np.eye(240) + 9 * z @ z.T)
+    return f, log_likelihood + log_cell - np.log(2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_a_narrow_peak_in_one_unknown_is_found_among_others(seed):
+    f, log_weight = write_tones(8)
+    assert_posterior(fit(f"--seed {seed}"), ["f"], f, log_weight, 0.25)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+def test_all_24_labellings_of_a_mixture_count_in_the_evidence(seed):
+    clusters = np.random.default_rng(6).normal([[-15], [-5], [5], [15]], 0.5, (4, 20)).round(3)
+    write_problem(
+        "PARAMS(m[4]);\nOBSERVATION(r);\nOBSERVE {\n    double sum = 0;\n"
+        "    for (int k = 0; k < 4; k++) sum += exp(-2 * (y->r - p->m[k]) * (y->r - p->m[k]));\n"
+        "    factor(log(sum / (4 * 0.5 * sqrt(2 * M_PI))));\n}",
+        {"m": "normal(0, 15)"},
+        {"r": clusters.ravel()},
+    )
+    each = stats.multivariate_normal.logpdf(clusters, cov=225 + 0.25 * np.eye(20))
+    result = fit(f"--seed {seed}")
+    log_evidence = each.sum() - 80 * np.log(4) + np.log(24)
+    assert_estimate(result["log_evidence"], result["stderr"], log_evidence, max_stderr=0.15)
+
+
+@pytest.mark.parametrize("method", ["nuts", "pmmh"])
+def test_a_single_chain_is_told_of_the_other_mode(method):
+    write_modes()
+    result = fit(f"--set fit.method={method} --set fit.chains=1", status=3)
+    assert "that the chains have missed" in result["doubt"]
+
+
 def write_regimes(groups, wide_sd):
     """The mode at a > 0 is a needle, which has its mass only when the exponent is near 1."""
     r = np.random.default_rng(2).normal(0, 0.01, groups).round(4)

@@ -65,7 +65,7 @@ Test(filters, the_adapted_filter_matches_kalman_with_less_noise) {
     Inference *inference = autoregression_inference(&arena, &filter_bootstrap);
     double bootstrap_error = run(inference, plan)->log_likelihood.standard_error;
     inference->method = &filter_adapted;
-    inference->base_args.guidance.looks_ahead = true;
+    inference->base_args.options.guidance.looks_ahead = true;
     expect_filtered(run(inference, plan), 0.8 * bootstrap_error);
 }
 

@@ -22,7 +22,7 @@ static int blank_in_flag(RowGroups groups, const double *value, int width) {
 static Status require_complete_flags(const CovariateReader *reader, const Table *table,
                                      RowGroups groups) {
     Names fields = reader->run->model.input.elements;
-    if (tree_find(reader->run->run_file, "inputs.interpolate"))
+    if (settings_given(&reader->run->settings, "inputs.interpolate"))
         return STATUS_OK;
     for (int field = 0; field < fields.count; field++) {
         int row = blank_in_flag(groups, reader->value + field, fields.count);
@@ -151,18 +151,17 @@ Status covariates_read_for_episodes(Run *run) {
     double end = problem->start + problem->horizon * problem->interval;
     if (!run->model.input.line)
         return STATUS_OK;
-    if (!source_has_input_file(run) && !tree_find(run->run_file, "data"))
+    if (!run->settings.inputs.file && !settings_given(&run->settings, "data"))
         return BAD_INPUT(
             run->run_file->location,
             "the model has an INPUT, so name a CSV file of it, as in `inputs: weather.csv`");
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     CovariateReader reader;
     Status status =
-        covariates_read(&scratch, run, source_has_input_file(run) ? "inputs" : "data", &reader);
+        covariates_read(&scratch, run, run->settings.inputs.file ? "inputs" : "data", &reader);
     if (status == STATUS_OK)
         status = covariates_require_range(&reader, (NkRange){0, problem->covariates.count},
                                           problem->start, end);
-    arena_release(&scratch);
     TRY(status);
     /* Where an action chooses the interval, any time may fall inside a step. */
     double dt =

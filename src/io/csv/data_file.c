@@ -51,7 +51,7 @@ static int compare_labels(const void *first, const void *second, void *context) 
 
 static Status split_into_series(Reader *reader) {
     const Table *table = &reader->table;
-    const char *group = source_group_column(reader->run);
+    const char *group = reader->run->settings.data.group;
     Labels labels = {table, -1};
     reader->groups = row_groups_single(reader->arena, table);
     reader->groups.count = 0;
@@ -117,7 +117,7 @@ static bool has_observation(const Reader *reader, int row) {
 }
 
 static bool is_set(const Reader *reader, const char *path) {
-    return tree_find(reader->run->run_file, path) != NULL;
+    return settings_given(&reader->run->settings, path);
 }
 
 static Status check_times(Reader *reader) {
@@ -127,7 +127,7 @@ static Status check_times(Reader *reader) {
         return BAD_INPUT(start->location, "the data's times are %s, so write time.start as one too",
                          reader->times.dated ? "dates" : "numbers");
     const char *advice =
-        source_group_column(run)
+        run->settings.data.group
             ? ""
             : ", or if there are several series, write `data: {file: ..., group: COLUMN}`";
     /* A state that is observed directly has one value at a time, so rows may share a time only if
@@ -404,7 +404,7 @@ static Status read_all(Reader *reader) {
     for (int group = 0; group < reader->groups.count; group++)
         TRY(add_series(reader, group));
     note_empty_columns(reader);
-    if (series->tied_times > 0 && !source_group_column(run))
+    if (series->tied_times > 0 && !run->settings.data.group)
         progress_note("%s: a time is repeated in %d of the rows, which are taken as further "
                       "readings of one series. If there are several, set data.group",
                       series->path, series->tied_times);
@@ -414,14 +414,13 @@ static Status read_all(Reader *reader) {
 }
 
 Status data_file_read(Run *run, int forecast) {
-    Arena scratch = {0};
+    SCOPED_ARENA(scratch);
     Reader reader = {.arena = &scratch,
                      .run = run,
-                     .inputs_in_data = !source_has_input_file(run),
+                     .inputs_in_data = !run->settings.inputs.file,
                      .forecast = forecast,
                      .series = ARENA_NEW(run->arena, TimeSeries, 1)};
     Status status = read_all(&reader);
     run->problem.series = reader.series;
-    arena_release(&scratch);
     return status;
 }

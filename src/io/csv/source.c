@@ -2,19 +2,6 @@
 
 #include <string.h>
 
-static const char *text_at(const Run *run, const char *path) {
-    const Tree *node = tree_find(run->run_file, path);
-    return node ? node->text : NULL;
-}
-
-const char *source_group_column(const Run *run) {
-    return text_at(run, "data.group");
-}
-
-bool source_has_input_file(const Run *run) {
-    return text_at(run, "inputs") || text_at(run, "inputs.file");
-}
-
 /* The elements that an entry of `columns` names: a field, an element of one, or a PDE's axis. */
 static Names named_elements(const Model *model, Names fields, const char *name) {
     const FieldGroup *groups[] = {model_observed(model), &model->action, &model->input};
@@ -83,12 +70,11 @@ static Status check_renames(Arena *arena, const Table *table, Names fields, Loca
 }
 
 Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table *table) {
-    const char *file_key = arena_printf(arena, "%s.file", key);
-    const char *file = text_at(run, key) ? text_at(run, key) : text_at(run, file_key);
+    bool is_data = strcmp(key, "data") == 0;
+    const char *file = is_data ? run->settings.data.file : run->settings.inputs.file;
     if (!file)
         return BAD_INPUT(run_location(run, key), "name a CSV file, as in `%s: flow.csv`", key);
     const Tree *columns = tree_find(run->run_file, arena_printf(arena, "%s.columns", key));
-    bool is_data = strcmp(key, "data") == 0;
     *table = (Table){.header = {path_relative_to_file(run->arena, run->run_path, file), 1},
                      .is_data = is_data,
                      .decimal = (DecimalMark)(is_data ? run->settings.data.decimal
@@ -98,13 +84,14 @@ Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table 
     for (int i = 0; i < fields.count; i++)
         wanted[i] = table_column_name(table, fields.name[i]);
     wanted[fields.count] =
-        text_at(run, "time.column") ? text_at(run, "time.column") : source_group_column(run);
-    wanted[fields.count + 1] = source_group_column(run);
+        run->settings.time.column ? run->settings.time.column : run->settings.data.group;
+    wanted[fields.count + 1] = run->settings.data.group;
     table->wanted = names_index(arena, names_until_null(wanted));
     const NestorTable *in_memory = is_data ? run->options->data : run->options->inputs;
     table->header.file = in_memory ? file : table->header.file;
     TRY(in_memory ? table_from_columns(arena, in_memory, &run->files_digest, table)
-                  : table_read(arena, run_location(run, file_key), &run->files_digest, table));
+                  : table_read(arena, run_location(run, arena_printf(arena, "%s.file", key)),
+                               &run->files_digest, table));
     return columns ? check_renames(arena, table, fields, columns->location) : STATUS_OK;
 }
 

@@ -6,12 +6,6 @@
 #include "config/run.h"
 #include "io/csv/column.h"
 
-/* The name of the column that splits the data into series (data.group), or NULL. */
-const char *source_group_column(const Run *run);
-
-/* Whether the covariates have a file of their own. */
-bool source_has_input_file(const Run *run);
-
 /* Collective. Reads the file that `key`, "data" or "inputs", names. `fields` are the model's fields
  * that it should have columns for. */
 Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table *table);

@@ -192,7 +192,7 @@ static double fit_of_rows(Arena *arena, Candidate header, const bool *is_label, 
 /* A line's labels are the wanted names in it, and its words unless half of its cells are numeric.
  */
 static void assess_candidate(Candidate *header, Table *table) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     Names cells = split_line(&arena, header->text, header->separator);
     bool *is_label = ARENA_NEW(&arena, bool, cells.count);
     bool *found = ARENA_NEW(&arena, bool, table->wanted.names.count);
@@ -211,7 +211,6 @@ static void assess_candidate(Candidate *header, Table *table) {
     }
     header->cells = cells.count;
     header->fit = has_label ? fit_of_rows(&arena, *header, is_label, table) : 0;
-    arena_release(&arena);
 }
 
 /* The layout counts before the names, since the user may have got those wrong. */
@@ -284,9 +283,8 @@ static Status check_lines_above(const char *rest, const Table *table) {
         bool data = false;
         for (const char *separator = SEPARATORS;
              *separator && line.size < CSV_MAX_LINE && *line.data != '#'; separator++) {
-            Arena scratch = {0};
+            SCOPED_ARENA(scratch);
             data |= looks_like_data(split_line(&scratch, line, *separator), table);
-            arena_release(&scratch);
         }
         if (data)
             return BAD_INPUT((Location){table->header.file, line_number},

@@ -147,7 +147,7 @@ static Alternatives find_alternatives(const Search *search, const Candidate *fir
         bool may_have_ties = first && first->hint != HINT_TIME && first->order != INCREASING;
         if (search->used[i] || (outranked && !may_have_ties))
             continue;
-        Arena scratch = {0};
+        SCOPED_ARENA(scratch);
         Candidate later = make_candidate(&scratch, search, i);
         if ((!outranked && is_alternative(search->table, first, &later)) ||
             (may_have_ties && breaks_ties(search->groups, first, &later))) {
@@ -156,7 +156,6 @@ static Alternatives find_alternatives(const Search *search, const Candidate *fir
             alternatives.with_time_name += hint >= HINT_TIME_LIKE;
             alternatives.called_time += hint == HINT_TIME;
         }
-        arena_release(&scratch);
     }
     return alternatives;
 }
@@ -192,7 +191,7 @@ static Status search_columns(Arena *arena, Search *search, TimeColumn *times) {
     const Table *table = search->table;
     int group = -1;
     TRY(mark_used(arena, search));
-    TRY(source_group_column(run) ? table_find(table, source_group_column(run), &group) : STATUS_OK);
+    TRY(run->settings.data.group ? table_find(table, run->settings.data.group, &group) : STATUS_OK);
     int leading = group == 0;
     bool has_first = leading < table->columns.count && !search->used[leading];
     Candidate first =
@@ -200,7 +199,8 @@ static Status search_columns(Arena *arena, Search *search, TimeColumn *times) {
     Alternatives alternatives = find_alternatives(search, has_first ? &first : NULL);
     bool is_row_number =
         first.hint == HINT_ROW_NUMBER && differs_by_constant(table, first.times.time, NULL);
-    bool has_interval = !has_first && search->optional && tree_find(run->run_file, "time.interval");
+    bool has_interval =
+        !has_first && search->optional && settings_given(&run->settings, "time.interval");
     times->column = first.column;
     if ((alternatives.with_time_name == 1 && (!has_first || is_row_number) &&
          (!has_interval || alternatives.called_time)) ||
@@ -214,7 +214,7 @@ static Status search_columns(Arena *arena, Search *search, TimeColumn *times) {
                          "or name it in time.column",
                          table->columns.name[leading < table->columns.count ? leading : 0]);
     /* A model with no state need not use the time, and then any choice will do. */
-    bool matters = !search->optional || run->model.observe_uses_time || source_has_input_file(run);
+    bool matters = !search->optional || run->model.observe_uses_time || run->settings.inputs.file;
     if (alternatives.column < 0 || (has_interval && !alternatives.called_time) || !matters)
         return STATUS_OK;
     return BAD_INPUT(
@@ -228,14 +228,14 @@ static Status search_columns(Arena *arena, Search *search, TimeColumn *times) {
 
 Status time_column_read(Arena *arena, const Run *run, const Table *table, RowGroups groups,
                         bool optional, TimeColumn *times) {
-    const Tree *setting = tree_find(run->run_file, "time.column");
+    const char *name = run->settings.time.column;
     *times = (TimeColumn){-1, false, ARENA_NEW(arena, double, table->rows)};
-    if (setting && optional && strcmp(setting->text, "none") == 0)
+    if (name && optional && strcmp(name, "none") == 0)
         return STATUS_OK;
-    TRY(setting ? table_find(table, setting->text, &times->column) : STATUS_OK);
+    TRY(name ? table_find(table, name, &times->column) : STATUS_OK);
     /* Only the data must have the named column. The file of inputs may call it something else. */
-    if (setting && table->is_data)
-        TRY(table_require(arena, table, setting->text, "time.column", &times->column));
+    if (name && table->is_data)
+        TRY(table_require(arena, table, name, "time.column", &times->column));
     if (times->column < 0)
         TRY(search_columns(arena, &(Search){run, table, groups, optional, NULL, 0}, times));
     return times->column < 0 ? STATUS_OK

@@ -192,19 +192,18 @@ static void write_functions(H5Writer *writer, const Run *run, const Fit *fit) {
     for (int field = 0; field < params->fields.count; field++) {
         if (!run->model.function[field])
             continue;
-        Arena arena = {0};
+        SCOPED_ARENA(arena);
         names[count++] = params->fields.name[field];
         write_function(writer, &arena,
                        arena_printf(&arena, "/functions/%s", params->fields.name[field]),
                        run->model.function[field], fit, run->settings.fit.quantiles);
-        arena_release(&arena);
     }
     if (count > 0)
         h5_label_axis(writer, "/draws/function", (Names){count, names});
 }
 
 void fit_write(H5Writer *writer, const Run *run, const Fit *fit) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     bool has_evidence = !isnan(fit->log_evidence.value);
     LogMean estimate = has_evidence ? fit->log_evidence : fit->log_likelihood;
     h5_text_attribute(writer, "/", "method", fit->plan.method->name);
@@ -226,5 +225,4 @@ void fit_write(H5Writer *writer, const Run *run, const Fit *fit) {
         states_write_observed(writer, run);
     if (fit->paths > 0)
         write_paths(writer, &arena, run, fit);
-    arena_release(&arena);
 }

@@ -49,7 +49,7 @@ static void write_ranges(H5Writer *writer, Arena *arena, const PolicySpec *form)
 }
 
 void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     PolicySpec form = policy->spec;
     h5_text_attribute(writer, "/policy", "kind", policy_kind_names[form.kind]);
     h5_integer_attribute(writer, "/policy", "horizon", form.horizon);
@@ -82,7 +82,6 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
         h5_vector(writer, "/policy/input_centre", "/policy/input", ELEMENT_DOUBLE, policy->centre);
         h5_vector(writer, "/policy/input_scale", "/policy/input", ELEMENT_DOUBLE, policy->scale);
     }
-    arena_release(&arena);
 }
 
 void policy_read_arrays(H5Reader *reader, Policy *policy) {

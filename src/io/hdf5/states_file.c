@@ -34,9 +34,8 @@ static double *pack(Arena *arena, TimeGroup out, Layout layout) {
 }
 
 static void write_array(TimeGroup out, const char *name, const char *const *axes, Layout layout) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     h5_doubles(out.group, name, axes, pack(&arena, out, layout));
-    arena_release(&arena);
 }
 
 static Layout scalar_layout(const double *values, size_t stride) {
@@ -48,7 +47,7 @@ static TimeGroup open_time_group(H5Writer *writer, const Run *run, const char *p
     const TimeSeries *series = run->problem.series;
     TimeGroup out = {
         {writer, run->arena, path}, run, 0, ARENA_NEW(run->arena, int, series->length)};
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *series_index = ARENA_NEW(&arena, double, series->length);
     for (int i = 0; i < series->length; i++) {
         if (series->origin[i].kind == TIME_POINT_DATA ||
@@ -66,7 +65,6 @@ static TimeGroup open_time_group(H5Writer *writer, const Run *run, const char *p
         h5_label_axis(writer, h5_path(out.group, "series"), series->names);
         write_array(out, "series_index", AXES("time"), scalar_layout(series_index, 1));
     }
-    arena_release(&arena);
     return out;
 }
 
@@ -94,7 +92,7 @@ static void write_field_axes(TimeGroup out) {
 
 /* A time's log-likelihood increment includes those of the hidden sub-steps that lead to it. */
 static void write_diagnostics(TimeGroup out, const double *by_time) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     int times = comm_is_root() ? out.run->problem.series->length : 0;
     double *log_increment = ARENA_NEW(&arena, double, times);
     for (int i = 0; times > 0 && i < out.count; i++)
@@ -102,7 +100,6 @@ static void write_diagnostics(TimeGroup out, const double *by_time) {
                                            (i > 0 ? *NK_ROW(by_time, out.time_index[i - 1], 2) : 0);
     write_array(out, "log_likelihood", AXES("time"), scalar_layout(log_increment, 1));
     write_array(out, "ess", AXES("time"), scalar_layout(by_time + (times > 0), 2));
-    arena_release(&arena);
 }
 
 void states_write(H5Writer *writer, const Run *run, const Bands *bands,
@@ -119,12 +116,11 @@ void states_write(H5Writer *writer, const Run *run, const Bands *bands,
                 bands->columns - bands->state_fields);
     write_array(out, "data", AXES("time", "seen"),
                 (Layout){series->observation, {1, 0, width, 1}, {0, width, 1, 0}});
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     double *is_forecast = ARENA_NEW(&arena, double, series->length);
     for (int i = 0; i < series->length; i++)
         is_forecast[i] = series->origin[i].kind == TIME_POINT_FORECAST;
     write_array(out, "is_forecast", AXES("time"), scalar_layout(is_forecast, 1));
-    arena_release(&arena);
     if (diagnostics.by_time)
         write_diagnostics(out, diagnostics.by_time);
     if (diagnostics.has_errors && bands->state_fields > 0)

@@ -44,7 +44,7 @@ static int by_hash_and_time(const void *first, const void *second) {
  * so that sorting the rows does not hide a copy. */
 static double *time_keys(Arena *arena, const Run *run, bool by_time) {
     const TimeSeries *series = run->problem.series;
-    size_t inputs = run->model.state.line || source_has_input_file(run)
+    size_t inputs = run->model.state.line || run->settings.inputs.file
                         ? 0
                         : (size_t)run->model.input.elements.count;
     double *time_key = ARENA_NEW(arena, double, series->length);
@@ -108,7 +108,7 @@ static UsedData values_of(Arena *arena, const Run *run, bool by_time) {
 }
 
 void used_data_write(H5Writer *writer, const Run *run) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     UsedData earlier = run->posterior.used;
     UsedData current = values_of(&arena, run, false);
     size_t count = earlier.count + current.count;
@@ -130,7 +130,6 @@ void used_data_write(H5Writer *writer, const Run *run) {
                           (const char *const[]){"fit", "field", "series", "time", "value", NULL}));
         h5_doubles(group, "values", AXES("observation", "part"), &all->fit);
     }
-    arena_release(&arena);
 }
 
 UsedData used_data_read(H5Reader *reader) {
@@ -349,7 +348,7 @@ static double count_reused(Columns earlier, Columns current, Columns fields, dou
 }
 
 Status used_data_require_new(const Run *run) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     UsedData data = run->posterior.used.count > 0
                         ? values_of(&arena, run, run->posterior.used.by_time)
                         : (UsedData){0};
@@ -365,7 +364,6 @@ Status used_data_require_new(const Run *run) {
                                   (double)data.count);
         }
     }
-    arena_release(&arena);
     if (reused == 0)
         return STATUS_OK;
     return BAD_INPUT(run->posterior.location,

@@ -225,10 +225,10 @@ NK_COLD void nk_audit_observation(NkAudit *audit, int time_index) {
     audit->traits |= nk_is_all_normal(&trace) ? 0 : NK_NON_NORMAL_OBSERVATION;
     if (NK_LINEAR_SIZE > 0)
         nk_require_conditionally_linear(fault + NK_CANNOT_RAO_BLACKWELLISE, &call, observation);
-    bool all_set = nk_note_field_use(&call, observation, &trace, audit->args->use);
+    bool all_set = nk_note_field_use(&call, observation, &trace, audit->args->options.audit.use);
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
         if (observation[i] == observation[i] && !trace.site[i].line &&
-            !nk_is_assigned(audit->args->use + i))
+            !nk_is_assigned(audit->args->options.audit.use + i))
             nk_record_fault(fault + NK_CANNOT_LINEARISE, NK_FAULT_UNSAMPLED, &call, &trace, i);
     /* A field that OBSERVE leaves untouched may be read as an index, so it must hold its datum. */
     if (!nk_can_simulate(fault + NK_CANNOT_SIMULATE, &call))
@@ -262,7 +262,7 @@ NESTOR_INLINE void nk_filter_audit(const NkFilterBatchArgs *args, int task) {
         if (NK_HAS_OBSERVE && !unobserved)
             nk_audit_observation(&audit, time_index);
     }
-    nk_set_flags(args->traits, audit.traits);
+    nk_set_flags(args->options.audit.traits, audit.traits);
 }
 
 #endif

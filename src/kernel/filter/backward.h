@@ -50,7 +50,7 @@ NK_STAGE void nk_metropolis_parents(const NkParticleSet *set, int time_index) {
     int count = set->args->paths;
     int *proposal = set->ancestor + set->size;
     nk_score_parents(set, time_index, set->ancestor, set->log_increment);
-    for (int step = 1; step <= set->args->metropolis_steps; step++) {
+    for (int step = 1; step <= set->args->options.backward.metropolis_steps; step++) {
         uint64_t seed = nk_filter_seed(set, NK_FOR_MOVES, time_index, step);
         nk_draw_indices(set, nk_filter_seed(set, NK_FOR_PATHS, time_index, step), proposal, count);
         nk_score_parents(set, time_index, proposal, set->spare);
@@ -71,7 +71,7 @@ NK_STAGE void nk_backward_step(const NkParticleSet *set, int time_index) {
     const NkFilterBatchArgs *args = set->args;
     NkFrame frame = nk_frame(args, set->index, time_index);
     bool last = nk_ends_series(&args->series, time_index);
-    if (last || args->metropolis_steps > 0) {
+    if (last || args->options.backward.metropolis_steps > 0) {
         nk_sync();
         nk_copy(set->cdf, frame.weight, set->size);
         nk_cumulative_sum(set->cdf, set->size);
@@ -84,7 +84,7 @@ NK_STAGE void nk_backward_step(const NkParticleSet *set, int time_index) {
         NK_LANES (lane, args->paths) {
             set->ancestor[lane] = (int)parent[lane];
         }
-        if (args->metropolis_steps > 0)
+        if (args->options.backward.metropolis_steps > 0)
             nk_metropolis_parents(set, time_index);
     }
     nk_gather_states(set, frame.state, set->ancestor, args->paths);
@@ -109,7 +109,7 @@ NESTOR_INLINE void nk_store_path(const NkParticleSet *set, int time_index) {
 NK_STAGE void nk_summarise_lagged(const NkParticleSet *set, int time_index) {
     const NkFilterBatchArgs *args = set->args;
     int later = time_index;
-    while (later < time_index + args->lag && !nk_ends_series(&args->series, later))
+    while (later < time_index + args->options.backward.lag && !nk_ends_series(&args->series, later))
         later++;
     const double *weight = nk_frame(args, set->index, later).weight;
     NK_LANES (lane, set->size) {
@@ -130,7 +130,7 @@ NESTOR_INLINE void nk_backward_pass(const NkFilterBatchArgs *args, int index) {
     NkParticleSet set = nk_particle_set(args, index);
     for (int time_index = args->end - 1; time_index >= args->first && nk_is_alive(&set);
          time_index--) {
-        if (args->lag > 0) {
+        if (args->options.backward.lag > 0) {
             nk_summarise_lagged(&set, time_index);
             continue;
         }

@@ -34,9 +34,12 @@ typedef struct {
 typedef struct {
     double log_likelihood; /* of the data so far; -inf once the filter is lost (all weights zero) */
     double ess;            /* as a fraction of the particles */
-    double weight_scale;   /* normalises the weights, but see nk_update_linearisation */
-    double lost_at;        /* if lost: the time index that no particle explained */
-    double invalid;        /* 1 if some particle met a NaN or an invalid distribution */
+    union {
+        double weight_scale; /* normalises a particle filter's weights */
+        double max_change;   /* the farthest, in sds, that a Kalman smoother's pass moved a mean */
+    };
+    double lost_at; /* if lost: the time index that no particle explained */
+    double invalid; /* 1 if some particle met a NaN or an invalid distribution */
 } NkFilterStatus;
 
 /* A step summary describes one filter at one time, for the host. It holds this header, then
@@ -119,6 +122,36 @@ typedef struct {
     int number, first, last;
 } NkIteration;
 
+/* The arguments that belong to one method. A kernel reads only its own. */
+typedef struct {
+    struct {
+        int *traits;     /* [1] */
+        NkFieldUse *use; /* [observed fields] */
+    } audit;
+    struct {
+        NkLinearity linearity;
+        bool tests_linearity; /* a block that departs from its linearisation is a fault */
+        bool relinearises;    /* about the points that the last smoothing pass left */
+        double damping;       /* of the updates to those points */
+    } kalman;
+    struct {
+        int lag;              /* if above 0, the pass is a fixed-lag smoother */
+        int metropolis_steps; /* for each path's parent; 0 follows the genealogy */
+    } backward;
+    struct {
+        bool ancestor_sampling; /* for the reference path */
+    } conditional;
+    struct {
+        bool by_distributions; /* OBSERVE's means and sds are read, instead of simulated */
+    } ensemble;
+    struct {
+        int inner_particles; /* in the sampler that is nested in each particle */
+    } nested;
+    NkGuidance guidance;
+    NkRandomWalk walk;
+    NkIteration unbiased;
+} NkFilterOptions;
+
 /* Arrays indexed by filter start at the launch's first filter. model.batch.rows counts filters. */
 typedef struct NkFilterBatchArgs {
     NkModelArgs model;
@@ -134,8 +167,6 @@ typedef struct NkFilterBatchArgs {
     double *memory;         /* [filters][memory_length] weights, state fields, extra rows */
     NkFilterStatus *status; /* [filters] */
     NkFault *fault;         /* [filters], or for the audit [NK_CAPABILITY_COUNT] */
-    int *traits;            /* [1] for the audit */
-    NkFieldUse *use;        /* [observed fields] for the audit */
     int teams;
     size_t scratch_length;
     double *scratch; /* [teams][scratch_length] */
@@ -146,29 +177,15 @@ typedef struct NkFilterBatchArgs {
     double *history; /* [filters][depth][frame_length] a ring of the latest times, or NULL */
     int depth;
     size_t frame_length;
-    int lag;                /* if above 0, backward_pass is a fixed-lag smoother */
-    int paths;              /* drawn by backward_pass, over the first particles of the history */
-    int metropolis_steps;   /* for each path's parent; 0 follows the genealogy */
-    double *path;           /* [filters][times][columns] each filter's first path, or NULL */
-    bool ancestor_sampling; /* for the reference path in conditional_filter */
-    int parameter_sets;     /* for each filter */
-    double *log_density;    /* [filters][parameter_sets][paths] from path_density */
-
-    NkRandomWalk walk;
-    /* For the Kalman filter. */
-    NkLinearity linearity;
-    bool tests_linearity; /* a block that departs from its linearisation is a fault */
-    bool relinearises;    /* about the points that the last smoothing pass left */
-    double damping;       /* of the updates to those points */
-
-    bool by_distributions; /* an ensemble reads OBSERVE's means and sds instead of simulating it */
-    int inner_particles;   /* in the sampler that is nested in each particle */
+    int paths;           /* drawn by backward_pass, over the first particles of the history */
+    double *path;        /* [filters][times][columns] each filter's first path, or NULL */
+    int parameter_sets;  /* for each filter */
+    double *log_density; /* [filters][parameter_sets][paths] from path_density */
 
     size_t workspace_length;
     double *workspace; /* [filters][workspace_length] the host shares it; methods lay it out */
-    NkGuidance guidance;
     const struct NkFilterBatchArgs *partner; /* the filters that these are coupled with */
-    NkIteration iteration;
+    NkFilterOptions options;
 } NkFilterBatchArgs;
 
 /* Each particle's first normals in a move come from a buffer, which is filled two at a time before

@@ -43,7 +43,9 @@ NK_STAGE int nk_sample_reference_ancestor(const NkParticleSet *set, int time_ind
 /* Resampling is multinomial, so that the other particles' parents are independent of the
  * reference's. */
 NK_STAGE void nk_conditional_resample(NkParticleSet *set, int time_index) {
-    int parent = set->args->ancestor_sampling ? nk_sample_reference_ancestor(set, time_index) : 0;
+    int parent = set->args->options.conditional.ancestor_sampling
+                     ? nk_sample_reference_ancestor(set, time_index)
+                     : 0;
     nk_copy(set->cdf, set->weight, set->size);
     nk_cumulative_sum(set->cdf, set->size);
     nk_draw_indices(set, nk_filter_seed(set, NK_FOR_RESAMPLING, time_index, 0), set->ancestor,

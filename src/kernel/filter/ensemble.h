@@ -46,7 +46,7 @@ NESTOR_INLINE void nk_innovation_lanes(const NkParticleSet *set, int time_index,
 }
 
 NK_HOT void nk_compute_innovations(const NkParticleSet *set, int time_index) {
-    if (set->args->by_distributions)
+    if (set->args->options.ensemble.by_distributions)
         nk_innovation_lanes(set, time_index, true);
     else
         nk_innovation_lanes(set, time_index, false);
@@ -136,7 +136,7 @@ NESTOR_INLINE void nk_ensemble_forecast(const NkFilterBatchArgs *args, int index
 NK_STAGE void nk_apply_gain(const NkParticleSet *set, int time_index, NkEnsembleUpdate update) {
     const int size = set->size & -NK_VECTOR;
     const float *noise = set->normals;
-    for (int j = 0; set->args->by_distributions && j < NK_OBSERVED_SIZE; j++) {
+    for (int j = 0; set->args->options.ensemble.by_distributions && j < NK_OBSERVED_SIZE; j++) {
         double *innovation = nk_extra_row(set, j);
         const double *sd = nk_extra_row(set, NK_OBSERVED_SIZE + j);
         nk_fill_normals(nk_filter_seed(set, NK_FOR_PROPOSAL, time_index, j), set->normals, size);

@@ -33,8 +33,8 @@ NESTOR_INLINE double *nk_linearisation_point(const NkKalman *kalman, int lane, i
 NESTOR_INLINE void nk_kalman_save_status(const NkKalman *kalman, int lane, int time_index) {
     double value = kalman->log_likelihood[lane];
     bool invalid = kalman->calls.failed[lane] > 0 || !(value < INFINITY);
-    NkFilterStatus status = {invalid ? -INFINITY : value, 1, 1, (double)time_index,
-                             invalid ? 1.0 : 0.0};
+    NkFilterStatus status = {
+        invalid ? -INFINITY : value, 1, {1}, (double)time_index, invalid ? 1.0 : 0.0};
     kalman->args->status[kalman->filter[lane]] = status;
 }
 
@@ -184,7 +184,7 @@ NESTOR_INLINE void nk_propagate_factor(NkKalman *kalman) {
 }
 
 NESTOR_NOINLINE void nk_linearise_move(NkKalman *kalman, const NkLaneOutputs *centre) {
-    NkLinearity proved = kalman->args->linearity;
+    NkLinearity proved = kalman->args->options.kalman.linearity;
     NkLaneCalls *calls = &kalman->calls;
     NkColumn *noise_jacobian = kalman->noise_jacobian;
     bool reused = proved.invariant_transition && calls->block == NK_TRANSITION;
@@ -193,7 +193,7 @@ NESTOR_NOINLINE void nk_linearise_move(NkKalman *kalman, const NkLaneOutputs *ce
     nk_state_jacobian(kalman, centre, proved.affine, reused, kalman->move_jacobian);
     for (int j = 0; j < NK_N; j++)
         nk_differentiate(calls, centre, proved.affine, NK_N + j, unit, noise_jacobian[j]);
-    if (kalman->args->tests_linearity)
+    if (kalman->args->options.kalman.tests_linearity)
         nk_test_linearity(calls, centre, &kalman->state, kalman->move_jacobian, noise_jacobian);
     kalman->noise_columns = 0;
     for (int j = 0; j < NK_N; j++) {
@@ -212,7 +212,7 @@ NESTOR_NOINLINE void nk_kalman_predict(NkKalman *kalman, int time_index, int sub
     NkNormal *state = &kalman->state;
     NkLaneOutputs centre;
     nk_prepare_calls(kalman, nk_move_block(&args->series, time_index), time_index, substep,
-                     args->relinearises ? time_index - 1 : -1);
+                     args->options.kalman.relinearises ? time_index - 1 : -1);
     for (int i = 0; substep == 0 && i < NK_N; i++) {
         if (nk_keeps_field(args, time_index, i) > 0)
             continue;
@@ -222,7 +222,7 @@ NESTOR_NOINLINE void nk_kalman_predict(NkKalman *kalman, int time_index, int sub
     nk_call_and_check(calls, &centre);
     if (calls->block != NK_TRANSITION || calls->inputs.dt != kalman->move_dt)
         nk_linearise_move(kalman, &centre);
-    for (int j = 0; args->relinearises && j < NK_N; j++) {
+    for (int j = 0; args->options.kalman.relinearises && j < NK_N; j++) {
         NkLanes offset;
         NK_ACROSS (lane) {
             offset[lane] = state->mean[j][lane] - calls->point[j][lane];
@@ -241,7 +241,7 @@ NESTOR_NOINLINE void nk_kalman_predict(NkKalman *kalman, int time_index, int sub
 
 /* The fraction of an sd that rounding may leave when it should have cancelled. */
 NESTOR_INLINE double nk_rounding_tolerance(const NkKalman *kalman) {
-    return kalman->args->linearity.affine ? 1e-13 : 1e-8;
+    return kalman->args->options.kalman.linearity.affine ? 1e-13 : 1e-8;
 }
 
 /* An observation without noise adds nothing if the state already determines it, so this zeroes a
@@ -380,7 +380,7 @@ NESTOR_NOINLINE void nk_kalman_update(NkKalman *kalman, int time_index) {
         return;
     }
     nk_prepare_calls(kalman, NK_OBSERVE, time_index, args->series.point[time_index].substeps,
-                     args->relinearises ? time_index : -1);
+                     args->options.kalman.relinearises ? time_index : -1);
     nk_set_lanes(calls->point + NK_N, NAN, NK_OBSERVATION_SIZE);
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
         nk_set_lanes(calls->data + i, observation[i], 1);
@@ -388,10 +388,11 @@ NESTOR_NOINLINE void nk_kalman_update(NkKalman *kalman, int time_index) {
     if (kalman->has_observation_jacobian)
         nk_marginal_sds(&kalman->state, kalman->sd);
     else
-        nk_state_jacobian(kalman, &centre, args->linearity.affine,
-                          args->linearity.invariant_observation, kalman->observation_jacobian);
-    kalman->has_observation_jacobian = args->linearity.invariant_observation;
-    if (args->tests_linearity)
+        nk_state_jacobian(kalman, &centre, args->options.kalman.linearity.affine,
+                          args->options.kalman.linearity.invariant_observation,
+                          kalman->observation_jacobian);
+    kalman->has_observation_jacobian = args->options.kalman.linearity.invariant_observation;
+    if (args->options.kalman.tests_linearity)
         nk_test_linearity(calls, &centre, &kalman->state, kalman->observation_jacobian, NULL);
     for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
         if (nestor_finite(observation[i]))

@@ -37,9 +37,7 @@ NESTOR_INLINE void nk_make_standard(NkNormal *normal) {
     }
 }
 
-/* Moves a time's linearisation point a fraction 1 - damping of the way to the smoothed mean. The
- * status's `weight_scale`, which a Kalman filter does not otherwise need, collects the largest
- * distance between the two, in sds. */
+/* Moves a time's linearisation point a fraction 1 - damping of the way to the smoothed mean. */
 NESTOR_INLINE void nk_update_linearisation(NkKalman *kalman, int time_index) {
     const NkFilterBatchArgs *args = kalman->args;
     nk_marginal_sds(&kalman->state, kalman->sd);
@@ -47,13 +45,13 @@ NESTOR_INLINE void nk_update_linearisation(NkKalman *kalman, int time_index) {
         if (!kalman->calls.fault[lane])
             continue;
         double *point = nk_linearisation_point(kalman, lane, time_index);
-        double *max_change = &args->status[kalman->filter[lane]].weight_scale;
+        double *max_change = &args->status[kalman->filter[lane]].max_change;
         *max_change = time_index + 1 == args->series.length ? 0 : *max_change;
         for (int i = 0; i < NK_N; i++) {
             double change = point[i] - kalman->state.mean[i][lane];
             *max_change = nestor_max(*max_change, fabs(change) / (kalman->sd[i][lane] +
                                                                   1e-6 * fabs(point[i]) + DBL_MIN));
-            point[i] = kalman->state.mean[i][lane] + args->damping * change;
+            point[i] = kalman->state.mean[i][lane] + args->options.kalman.damping * change;
         }
     }
 }

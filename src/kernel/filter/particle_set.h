@@ -84,7 +84,7 @@ NESTOR_INLINE NkWeights nk_weights(const NkParticleSet *set) {
 NESTOR_INLINE NkParticleSet nk_open_set(const NkFilterBatchArgs *args, int index) {
     NkParticleSet set = nk_particle_set(args, index);
     if (args->first == 0) {
-        NkFilterStatus start = {0, 1, 1, 0, 0};
+        NkFilterStatus start = {0, 1, {1}, 0, 0};
         set.status = start;
         if (nk_is_leader())
             set.fault->kind = NK_NO_FAULT;

@@ -42,7 +42,7 @@ NESTOR_INLINE void nk_exact_likelihood(const NkFilterBatchArgs *args, int index)
 NK_STAGE void nk_perturb(const NkParticleSet *set, int time_index) {
     const NkFilterBatchArgs *args = set->args;
     int size = set->size & -NK_VECTOR;
-    NkRandomWalk walk = args->walk;
+    NkRandomWalk walk = args->options.walk;
     bool from_centre = time_index == 0 && !walk.warm_start;
     float *noise = (float *)set->spare;
     for (int i = 0; i < NK_UNKNOWNS; i++) {
@@ -78,7 +78,7 @@ NESTOR_INLINE void nk_perturbed_filter(const NkFilterBatchArgs *args, int index)
         nk_reweight(&set, time_index, nk_propagate_and_score(&set, time_index, true));
     }
     /* The next pass starts from equal weights. */
-    if (args->walk.warm_start && nk_is_alive(&set)) {
+    if (args->options.walk.warm_start && nk_is_alive(&set)) {
         nk_choose_ancestors(&set, args->end);
         nk_apply_ancestors(&set);
     }

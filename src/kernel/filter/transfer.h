@@ -28,7 +28,7 @@ NESTOR_INLINE void nk_unpack_particles(const NkTransferArgs *args, int task) {
         nk_copy(NK_ROW(memory, i + 1, args->size),
                 NK_ROW(args->buffer + transfer.offset, i, transfer.count), transfer.count);
     if (transfer.first == 0 && nk_is_leader()) {
-        NkFilterStatus uniform = {transfer.log_likelihood, 1, 1.0 / args->size, 0, 0};
+        NkFilterStatus uniform = {transfer.log_likelihood, 1, {1.0 / args->size}, 0, 0};
         args->status[transfer.to] = uniform;
         args->fault[transfer.to].kind = NK_NO_FAULT;
     }

@@ -72,7 +72,7 @@ static Status check_fit(const InferenceSession *session, const char *name, bool 
 static Status check_score(const InferenceSession *session, const char *name, bool *linear) {
     *linear = false;
     TRY(inference_session_require_density(session));
-    return strcmp(name, score_method_names[SCORE_FISHER]) == 0
+    return score_method_named(name)->needs_path_density
                ? inference_session_require_path_density(session, NULL)
                : STATUS_OK;
 }

@@ -238,9 +238,8 @@ Status command_doctor(Arena *arena, const NestorOptions *options, Summary *summa
         TRY(comm_agree(write_examples(arena, &run_files)));
     Status status = STATUS_OK;
     for (int i = 0; i < run_files.count && status == STATUS_OK; i++) {
-        Arena scratch = {0};
+        SCOPED_ARENA(scratch);
         status = examine_run_file(&scratch, &doctor, run_files, i);
-        arena_release(&scratch);
     }
     /* After a failure, still report whatever was found before it. */
     TRY(summary->table[0] ? STATUS_OK : status);

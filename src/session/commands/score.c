@@ -8,7 +8,7 @@
 
 static Status write_result(const Run *run, const Score *score, Names names, const RunLoop *loop) {
     H5Writer *writer = h5_create(run->arena, run, loop->output, "score", true);
-    h5_text_attribute(writer, "/", "method", score_method_names[score_plan(score).method]);
+    h5_text_attribute(writer, "/", "method", score_plan(score).method->name);
     h5_integer_attribute(writer, "/", "converged", !score->warning);
     h5_number_attribute(writer, "/", "log_likelihood", score->log_likelihood.value);
     h5_label_axis(writer, "/score/parameter", names);
@@ -46,7 +46,7 @@ static void report(Summary *summary, const Score *score, Names names) {
     put_lists(summary, "score", "information", score->mean, size);
     put_lists(summary, "score_stderr", "information_stderr", score->error, size);
     summary_number(summary, "log_likelihood", score->log_likelihood.value);
-    summary_text(summary, "method", score_method_names[plan.method]);
+    summary_text(summary, "method", plan.method->name);
     summary_line(summary, "%-16s %12s %10s   information", "parameter", "score", "stderr");
     for (int i = 0; i < size; i++) {
         summary_line(summary, "%-16s %12.6g %10.2g %s", names.name[i], score->mean[i],
@@ -56,7 +56,7 @@ static void report(Summary *summary, const Score *score, Names names) {
             summary_line(summary, "%40s %s", "+-",
                          format_row(summary->arena, NK_ROW(score->error, 1 + i, size), size, 2));
     }
-    summary_line(summary, "\n%-16s %s", "method", score_method_names[plan.method]);
+    summary_line(summary, "\n%-16s %s", "method", plan.method->name);
     summary_number(summary, "replicates", plan.replicates);
     summary_convergence(summary, score->warning);
 }

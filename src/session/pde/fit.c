@@ -38,7 +38,7 @@ static Status check_fit_keys(const Run *run) {
 }
 
 Status pde_require_fittable(const Run *run) {
-    if (!tree_find(run->run_file, "data"))
+    if (!settings_given(&run->settings, "data"))
         return BAD_INPUT(
             run_location(run, "data"),
             "`fit` needs measurements, as in `data: {file: readings.csv, noise: 0.01}`");

@@ -121,22 +121,23 @@ static void record_used_data(Run *run, const Measurements *measurements) {
     run->used_measurements = (UsedData){(size_t)measurements->count, used, false};
 }
 
-static Status read_file(Arena *arena, Run *run, SolvePlan *plan) {
+Status measurement_file_read(Run *run, SolvePlan *plan) {
+    SCOPED_ARENA(arena);
     Names fields = run->model.state.elements;
-    const char **column_names = ARENA_NEW(arena, const char *, fields.count + NK_AXES);
+    const char **column_names = ARENA_NEW(&arena, const char *, fields.count + NK_AXES);
     memcpy(column_names, fields.name, (size_t)fields.count * sizeof *column_names);
     memcpy(column_names + fields.count, axis_names, sizeof axis_names);
     Table table;
-    TRY(source_read(arena, run, "data", (Names){fields.count + plan->grid.dimensions, column_names},
-                    &table));
-    FieldPoint *point = ARENA_NEW(arena, FieldPoint, table.rows);
-    TRY(read_points(arena, run, &table, plan, point));
+    TRY(source_read(&arena, run, "data",
+                    (Names){fields.count + plan->grid.dimensions, column_names}, &table));
+    FieldPoint *point = ARENA_NEW(&arena, FieldPoint, table.rows);
+    TRY(read_points(&arena, run, &table, plan, point));
 
     TRY(check_noise_keys(run));
     MeasurementNoise *noise = ARENA_NEW(run->arena, MeasurementNoise, fields.count);
-    double *values = ARENA_NEW(arena, double, table.rows);
+    double *values = ARENA_NEW(&arena, double, table.rows);
     int max_fields = fields.count < table.columns.count ? fields.count : table.columns.count;
-    Measurement *all = ARENA_NEW(arena, Measurement, (size_t)table.rows * (size_t)max_fields);
+    Measurement *all = ARENA_NEW(&arena, Measurement, (size_t)table.rows * (size_t)max_fields);
     int count = 0;
     for (int field = 0; field < fields.count; field++) {
         int column = -1;
@@ -152,16 +153,9 @@ static Status read_file(Arena *arena, Run *run, SolvePlan *plan) {
     if (count == 0)
         return BAD_INPUT(table.header,
                          "this holds no measurement; it needs values in a column for one of %s",
-                         names_join(arena, fields));
+                         names_join(&arena, fields));
     plan->measurements.noise = noise;
     store_sorted(run->arena, all, count, &plan->measurements);
     record_used_data(run, &plan->measurements);
     return STATUS_OK;
-}
-
-Status measurement_file_read(Run *run, SolvePlan *plan) {
-    Arena arena = {0};
-    Status status = read_file(&arena, run, plan);
-    arena_release(&arena);
-    return status;
 }

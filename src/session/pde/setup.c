@@ -31,7 +31,7 @@ static Status refuse_non_pde_keys(const Run *run) {
                                        "simulate",     "filter",        "smooth",
                                        "score",        "islands",       NULL};
     for (const char *const *key = keys; *key; key++)
-        if (tree_find(run->run_file, *key))
+        if (settings_given(&run->settings, *key))
             return BAD_INPUT(run_location(run, *key), "'%s' does not apply to a PDE; remove it%s",
                              *key,
                              starts_with(*key, "time") ? ", and give time.end and time.step" : "");
@@ -42,7 +42,7 @@ static Status plan_time_steps(const Run *run, SolvePlan *plan) {
     const Settings *settings = &run->settings;
     plan->start = settings->time.start.time;
     plan->end = settings->time.end;
-    if (!tree_find(run->run_file, "time.end"))
+    if (!settings_given(&run->settings, "time.end"))
         return BAD_INPUT(run_location(run, "time"),
                          "time.end is missing; add it, as in `time: {end: 1, step: 0.01}`");
     if (isnan(settings->time.step))
@@ -140,7 +140,7 @@ Status setup_plan(Run *run, bool fitting, SolvePlan *plan) {
         plan->probes = 0;
     else
         plan_outputs(run, plan, unknowns);
-    return tree_find(run->run_file, "data") ? measurement_file_read(run, plan) : STATUS_OK;
+    return settings_given(&run->settings, "data") ? measurement_file_read(run, plan) : STATUS_OK;
 }
 
 typedef struct {
@@ -223,7 +223,7 @@ Status setup_solver(Run *run, const SolvePlan *plan, Solver **solver) {
                                .quiet = !solver,
                                .cpu_only = plan->method != LINEAR_SCAN ||
                                            (run->options->device == NESTOR_DEVICE_AUTO &&
-                                            !tree_find(run->run_file, "solve.method"))};
+                                            !settings_given(&run->settings, "solve.method"))};
     TRY(require_grid_fits(run, &inputs, split, request));
     Library library;
     TRY(placement_cpu_kernels(run, &library));

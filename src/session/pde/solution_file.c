@@ -114,7 +114,7 @@ static void write_measurements(H5Writer *writer, Arena *arena, const SolvePlan *
 }
 
 void solution_write(H5Writer *writer, const Run *run, const Solver *solver) {
-    Arena arena = {0};
+    SCOPED_ARENA(arena);
     h5_text_attribute(writer, "/", "method", linear_solver_names[run->settings.solve.method]);
     h5_integer_attribute(writer, "/", "converged", !solver_warning(solver));
     h5_integer_attribute(writer, "/", "iterations", (int64_t)solver->state.iterations);
@@ -126,5 +126,4 @@ void solution_write(H5Writer *writer, const Run *run, const Solver *solver) {
         write_probes(writer, &arena, solver);
     if (solver->plan.measurements.count > 0)
         write_measurements(writer, &arena, &solver->plan);
-    arena_release(&arena);
 }

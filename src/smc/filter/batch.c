@@ -76,8 +76,10 @@ FilterBatch *filter_batch_create(Memory *memory, Inference *inference, FilterBat
         args->log_density = DEVICE_ARRAY(
             memory, double, (size_t)local_count *(size_t)shape.parameter_sets, shape.paths);
     if (shape.random_walk) {
-        args->walk.centre = DEVICE_ARRAY(memory, double, local_count, inference->problem->unknowns);
-        args->walk.sd = DEVICE_ARRAY(memory, double, local_count, inference->problem->unknowns);
+        args->options.walk.centre =
+            DEVICE_ARRAY(memory, double, local_count, inference->problem->unknowns);
+        args->options.walk.sd =
+            DEVICE_ARRAY(memory, double, local_count, inference->problem->unknowns);
     }
     filters->parameters = HOST_ARRAY(memory, double, shape.count, parameters_length(filters));
     filters->key = HOST_ARRAY(memory, NkRandomKey, shape.count, 1);
@@ -148,8 +150,8 @@ static NkFilterBatchArgs batch_args(const LaunchContext *launch, const FilterBat
     args.path = offset_array(args.path, offset, inference_path_length(filters->inference));
     args.log_density =
         offset_array(args.log_density, offset, (size_t)args.parameter_sets * (size_t)args.paths);
-    args.walk.centre = offset_array(args.walk.centre, offset, unknowns);
-    args.walk.sd = offset_array(args.walk.sd, offset, unknowns);
+    args.options.walk.centre = offset_array(args.options.walk.centre, offset, unknowns);
+    args.options.walk.sd = offset_array(args.options.walk.sd, offset, unknowns);
     args.workspace = offset_array(args.workspace, offset, args.workspace_length);
     return args;
 }

@@ -42,10 +42,10 @@ static int audit(const Inference *inference, Capabilities *capabilities) {
     args.parameters = memory_upload(&memory, parameters, size * 2 * TRIALS, sizeof(double));
     args.key = memory_upload(&memory, key, TRIALS, sizeof(NkRandomKey));
     args.fault = DEVICE_SCRATCH(&memory, NkFault, 1, NK_CAPABILITY_COUNT);
-    args.traits = DEVICE_ARRAY(&memory, int, 1, 1);
+    args.options.audit.traits = DEVICE_ARRAY(&memory, int, 1, 1);
     size_t fields = (size_t)inference->series->observation_size;
     NkFieldUse *use = field_uses_create(&arena, problem);
-    args.use = (NkFieldUse *)memory_upload(&memory, use, fields, sizeof *use);
+    args.options.audit.use = (NkFieldUse *)memory_upload(&memory, use, fields, sizeof *use);
     args.series.rule = DEVICE_ARRAY(&memory, NkFieldRule, 1, fields);
     for (int i = 0; i < TRIALS; i++, args.key++, args.parameters += 2 * size) {
         enum { SHORT_RUN = 64 };
@@ -53,8 +53,9 @@ static int audit(const Inference *inference, Capabilities *capabilities) {
         launch_filter_audit(backend, &args);
     }
     backend->download(backend, capabilities->fault, args.fault, sizeof capabilities->fault);
-    backend->download(backend, &capabilities->traits, args.traits, sizeof capabilities->traits);
-    backend->download(backend, use, args.use, fields * sizeof *use);
+    backend->download(backend, &capabilities->traits, args.options.audit.traits,
+                      sizeof capabilities->traits);
+    backend->download(backend, use, args.options.audit.use, fields * sizeof *use);
     return observation_rules_decide(problem, use, capabilities->traits, inference->series->rule);
 }
 
@@ -123,7 +124,7 @@ Status capabilities_require_linear(const Inference *inference, const Capabilitie
         return STATUS_OK;
     Inference trial = *inference;
     trial.method = &filter_kalman;
-    trial.base_args.tests_linearity = true;
+    trial.base_args.options.kalman.tests_linearity = true;
     trial.base_args.strict = false;
     SCOPED_ARENA(arena);
     int count = inference->problem->unknowns > 0 ? TRIALS : 1;

@@ -190,7 +190,7 @@ static Status fixed_lag_step(FilterRun *filter_run) {
 /* The iterated smoother is Gauss-Newton. Its damping rises whenever a pass has not shrunk the
  * change in the means. */
 static void end_pass(FilterRun *filter_run) {
-    double change = filter_run->filters->status[0].weight_scale;
+    double change = filter_run->filters->status[0].max_change;
     bool worse = filter_run->state.pass > 1 && change > 0.9 * filter_run->state.change;
     filter_run->state.damping =
         worse ? fmin(0.5 + 0.5 * filter_run->state.damping, 0.9) : filter_run->state.damping;
@@ -211,8 +211,8 @@ static Status backward_step(FilterRun *filter_run) {
 
 static Status step(void *self) {
     FilterRun *filter_run = self;
-    filter_run->filters->args.relinearises = filter_run->state.pass > 0;
-    filter_run->filters->args.damping = filter_run->state.damping;
+    filter_run->filters->args.options.kalman.relinearises = filter_run->state.pass > 0;
+    filter_run->filters->args.options.kalman.damping = filter_run->state.damping;
     if (filter_run->state.forward == series_length(filter_run))
         return filter_run->hooks.extra_step ? filter_run->hooks.extra_step(filter_run->hooks.self)
                                             : backward_step(filter_run);
@@ -345,8 +345,8 @@ FilterRun *filter_run_create(Memory *memory, Inference *inference, FilterRunPlan
     FilterBatchShape shape = shape_for(inference, plan);
     plan.paths = shape.kalman ? plan.paths : plan.replicates;
     FilterBatch *filters = filter_batch_create(memory, inference, shape);
-    filters->args.lag = plan.smoothing == SMOOTHING_FIXED_LAG ? plan.lag : 0;
-    filters->args.metropolis_steps = plan.metropolis_steps;
+    filters->args.options.backward.lag = plan.smoothing == SMOOTHING_FIXED_LAG ? plan.lag : 0;
+    filters->args.options.backward.metropolis_steps = plan.metropolis_steps;
     FilterRun *filter_run = ARENA_NEW(memory->arena, FilterRun, 1);
     *filter_run = (FilterRun){.resumable = {.self = filter_run, .step = step, .progress = progress},
                               .plan = plan,

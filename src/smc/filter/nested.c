@@ -5,9 +5,9 @@
 #include "smc/filter/methods.h"
 
 static void extend_shape(const Inference *inference, FilterBatchShape *shape) {
-    shape->extra_scratch = nk_nested_scratch_length(inference->problem->model->state.elements.count,
-                                                    inference->series->observation_size,
-                                                    inference->base_args.inner_particles);
+    shape->extra_scratch = nk_nested_scratch_length(
+        inference->problem->model->state.elements.count, inference->series->observation_size,
+        inference->base_args.options.nested.inner_particles);
 }
 
 #define NESTED_TRAITS                                                                              \

@@ -96,7 +96,7 @@ static Status extra_step(void *self) {
                                                                        : validate_twists(twisted);
     int first = (int)twisted->state.times_done;
     twisted->state.times_done = fmin(first + args->block_length, args->series.length);
-    args->guidance = twisted->pilot->args.guidance;
+    args->options.guidance = twisted->pilot->args.options.guidance;
     args->strict = false;
     filter_batch_run(filter_run->filters, KERNEL_twisted_filter, first,
                      (int)twisted->state.times_done);
@@ -135,7 +135,8 @@ static void attach(Memory *memory, FilterRun *filter_run) {
     twisted->twist =
         resumable_array(&filter_run->resumable, memory, "twist", (size_t)times * twisted->length);
     twisted->pilot->args.strict = false;
-    twisted->pilot->args.guidance = (NkGuidance){true, 0, DEFENSIVE_FRACTION, twisted->twist};
+    twisted->pilot->args.options.guidance =
+        (NkGuidance){true, 0, DEFENSIVE_FRACTION, twisted->twist};
     resumable_add_field(&filter_run->resumable,
                         (CheckpointField){"twisting", &twisted->state.iterations, .count = 4});
     filter_run->hooks =

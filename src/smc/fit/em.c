@@ -135,7 +135,7 @@ static void create(Memory *memory, Fit *fit) {
                .end = HOST_ARRAY(memory, double, 1, size),
                .log_density = HOST_ARRAY(
                    memory, double, (size_t)shape.count *(size_t)shape.parameter_sets, shape.paths)};
-    em->filters->args.metropolis_steps = 3;
+    em->filters->args.options.backward.metropolis_steps = 3;
     Resumable *resumable = &fit->resumable;
     *resumable = (Resumable){.self = em, .step = step, .progress = progress};
     RESUMABLE_STATE(resumable, &em->state);

@@ -199,8 +199,9 @@ static void create(Memory *memory, Fit *fit) {
                                                .paths = 1,
                                                .parameter_sets = 1,
                                                .keeps_path = true});
-    filters->args.ancestor_sampling = plan.sweep == SWEEP_ANCESTOR;
-    filters->args.metropolis_steps = plan.sweep == SWEEP_BACKWARD ? BACKWARD_MOVES : 0;
+    filters->args.options.conditional.ancestor_sampling = plan.sweep == SWEEP_ANCESTOR;
+    filters->args.options.backward.metropolis_steps =
+        plan.sweep == SWEEP_BACKWARD ? BACKWARD_MOVES : 0;
     Resumable *resumable = &fit->resumable;
     *resumable = (Resumable){.self = gibbs, .step = step, .progress = progress};
     fit->conclude = conclude;

@@ -55,13 +55,14 @@ static Status step(void *self) {
      * that INITIAL's parameters see. */
     for (int i = 0; i < fit->chains * search->size; i++)
         search->step_sd[i] = search->pass_sd[i] / sqrt(2.0 * times);
-    filters->args.walk.warm_start = search->state.done > 0;
+    filters->args.options.walk.warm_start = search->state.done > 0;
     for (int i = 0; i < fit->chains; i++)
         filter_batch_set_parameters(filters, i, 0, NK_ROW(search->centre, i, search->size));
     filter_batch_set_keys(filters, inference_next_round(fit->inference), 0);
     filter_batch_upload(filters);
-    filter_batch_put(filters, filters->args.walk.centre, (size_t)search->size, search->centre);
-    filter_batch_put(filters, filters->args.walk.sd, (size_t)search->size, search->step_sd);
+    filter_batch_put(filters, filters->args.options.walk.centre, (size_t)search->size,
+                     search->centre);
+    filter_batch_put(filters, filters->args.options.walk.sd, (size_t)search->size, search->step_sd);
     filter_batch_run(filters, KERNEL_perturbed_filter, 0, times);
     TRY(filter_batch_gather_status(filters));
     filter_batch_moments(filters, 0, search->size, search->moments);
@@ -97,8 +98,8 @@ static void create(Memory *memory, Fit *fit) {
                                                                   .size = fit->plan.particles,
                                                                   .extra_rows = size,
                                                                   .random_walk = true});
-    filters->args.walk.persistence = 1;
-    filters->args.walk.initial_scale = sqrt(fit->inference->series->length + 1);
+    filters->args.options.walk.persistence = 1;
+    filters->args.options.walk.initial_scale = sqrt(fit->inference->series->length + 1);
     *search = (If2){fit, size, .filters = filters, .step_sd = HOST_ARRAY(memory, double, 1, values),
                     .moments = HOST_ARRAY(memory, double, values, size + 1)};
     Resumable *resumable = &fit->resumable;

@@ -6,10 +6,8 @@
 #include "smc/fit/laplace.h"
 #include "smc/fit/smc2.h"
 
-/* A scan has POINTS_PER_WIDTH points for each width of the known mode in the prior's scale, within
- * these limits for one scan and for all together. */
-enum { POINTS_PER_WIDTH = 4, MIN_SCAN = 16, MAX_SCAN = 2048 };
-enum { MAX_EXACT_SCANS = 16384, MAX_NOISY_SCANS = 2048 };
+/* The most points in one scan, and in all together. */
+enum { MAX_SCAN = 1024, MAX_EXACT_SCANS = 16384, MAX_NOISY_SCANS = 2048 };
 
 /* A scan's peak counts if its log density is this far above the valley that parts it from the known
  * mode. */
@@ -75,71 +73,27 @@ static Status start_from_prior(Search *search, int starts) {
     return STATUS_OK;
 }
 
-/* The points of the scans, one scan after another. Each is the known point with one unknown
- * changed. */
-typedef struct {
-    int *first; /* [size + 1] the index of each unknown's first point */
-    double *coordinate, *log_density;
-} Scans;
-
-/* A scan's coordinates are draws from the prior, in ascending order. */
-static Scans plan_scans(const Search *search, int budget) {
+/* Sets log_density[count] at the known point, with one unknown set to each of coordinate[count]. */
+static Status scan(const Search *search, int unknown, const double *coordinate, int count,
+                   double *log_density) {
     int size = search->size;
-    const double *scale = search->posterior->inference->typical_scale;
-    double wanted[PROBLEM_MAX_UNKNOWNS];
-    double total = 0;
-    for (int i = 0; i < size; i++)
-        total += wanted[i] = fmin(POINTS_PER_WIDTH * scale[i] / search->width[i], MAX_SCAN);
-    Scans scans = {.first = ARENA_NEW(search->arena, int, size + 1)};
-    int longest = 0;
-    for (int i = 0; i < size; i++) {
-        int count = (int)fmax(wanted[i] * fmin(budget / total, 1), MIN_SCAN);
-        scans.first[i + 1] = scans.first[i] + count;
-        longest = count > longest ? count : longest;
+    SCOPED_ARENA(arena);
+    double *point = ARENA_NEW(&arena, double, count *size);
+    for (int i = 0; i < count; i++) {
+        copy_doubles(NK_ROW(point, i, size), search->known, (size_t)size);
+        NK_CELL(point, i, size, unknown) = coordinate[i];
     }
-    scans.coordinate = ARENA_NEW(search->arena, double, scans.first[size]);
-    scans.log_density = ARENA_NEW(search->arena, double, scans.first[size]);
-    const double *drawn = draw_from_prior(search, longest);
-    for (int i = 0; i < size; i++) {
-        int count = scans.first[i + 1] - scans.first[i];
-        for (int k = 0; k < count; k++)
-            scans.coordinate[scans.first[i] + k] = NK_CELL(drawn, k, size, i);
-        sort_doubles(scans.coordinate + scans.first[i], (size_t)count);
-    }
-    return scans;
+    return log_posterior_densities(search->posterior, search->points,
+                                   (Draws){point, (size_t)size, count}, log_density, NULL);
 }
 
-static Status evaluate_scans(const Search *search, Scans scans) {
-    int size = search->size;
-    int total = scans.first[size];
-    double *point = ARENA_NEW(search->arena, double, MAX_SCAN *size);
-    for (int batch = 0, unknown = 0; batch * MAX_SCAN < total; batch++) {
-        NkRange range = nk_subrange(batch, MAX_SCAN, total);
-        for (int i = 0; i < range.count; i++) {
-            unknown += range.first + i == scans.first[unknown + 1];
-            copy_doubles(NK_ROW(point, i, size), search->known, (size_t)size);
-            NK_CELL(point, i, size, unknown) = scans.coordinate[range.first + i];
-        }
-        TRY(log_posterior_densities(search->posterior, search->points,
-                                    (Draws){point, (size_t)size, range.count},
-                                    scans.log_density + range.first, NULL));
-    }
-    return STATUS_OK;
-}
-
-/* Walks one scan away from the known point, in `direction` 1 or -1. Appends minus the log density
- * of each peak to peak[*count]. */
-static void find_peaks(Scans scans, int unknown, double known, int direction, IndexedValue *peak,
-                       int *count) {
-    const double *value = scans.log_density;
-    int last = direction > 0 ? scans.first[unknown + 1] - 1 : scans.first[unknown];
-    int first = scans.first[unknown] + scans.first[unknown + 1] - 1 - last;
+/* Walks value[] from index `first` up to but not including `end`, in either direction. Appends
+ * minus the height of each peak, with its index, to peak[*count]. */
+static void find_peaks(const double *value, int first, int end, IndexedValue *peak, int *count) {
     double valley = INFINITY;
-    for (int i = first; i != last + direction; i += direction) {
-        if ((scans.coordinate[i] - known) * direction <= 0)
-            continue;
+    for (int i = first, step = end > first ? 1 : -1; i != end; i += step) {
         valley = fmin(valley, value[i]);
-        if (value[i] > valley + MIN_PROMINENCE && (i == last || value[i] > value[i + direction])) {
+        if (value[i] > valley + MIN_PROMINENCE && (i + step == end || value[i] > value[i + step])) {
             peak[(*count)++] = (IndexedValue){-value[i], (size_t)i};
             valley = value[i];
         }
@@ -148,22 +102,31 @@ static void find_peaks(Scans scans, int unknown, double known, int direction, In
 
 /* Modes often differ mainly in one unknown, such as a frequency or the time of a change. Draws from
  * the prior seldom show them, since their other unknowns are far out too. So each unknown is
- * scanned by itself, and the highest peaks are starts. */
+ * scanned by itself, outwards from the known point, and the highest peaks are starts. */
 static Status start_from_scans(Search *search, int budget, int max_peaks) {
-    Scans scans = plan_scans(search, budget);
-    TRY(evaluate_scans(search, scans));
-    IndexedValue *peak = ARENA_NEW(search->arena, IndexedValue, scans.first[search->size]);
+    int size = search->size;
+    int length = round_up_to_vector(fmin((double)budget / size, MAX_SCAN));
+    const double *drawn = draw_from_prior(search, length);
+    double *coordinate = ARENA_NEW(search->arena, double, size *length);
+    double *log_density = ARENA_NEW(search->arena, double, size *length);
+    IndexedValue *peak = ARENA_NEW(search->arena, IndexedValue, size * length);
     int count = 0;
-    for (int i = 0; i < 2 * search->size; i++)
-        find_peaks(scans, i / 2, search->known[i / 2], i % 2 ? 1 : -1, peak, &count);
+    for (int unknown = 0; unknown < size; unknown++) {
+        int first = unknown * length;
+        int above = first;
+        for (int i = 0; i < length; i++) {
+            coordinate[first + i] = NK_CELL(drawn, i, size, unknown);
+            above += coordinate[first + i] < search->known[unknown];
+        }
+        sort_doubles(coordinate + first, (size_t)length);
+        TRY(scan(search, unknown, coordinate + first, length, log_density + first));
+        find_peaks(log_density, above, first + length, peak, &count);
+        find_peaks(log_density, above - 1, first - 1, peak, &count);
+    }
     sort_indexed(peak, (size_t)count);
     comm_broadcast(&count, sizeof count);
-    for (int i = 0; i < count && i < max_peaks; i++) {
-        int unknown = 0;
-        while (scans.first[unknown + 1] <= (int)peak[i].index)
-            unknown++;
-        add_start(search, search->known)[unknown] = scans.coordinate[peak[i].index];
-    }
+    for (int i = 0; i < count && i < max_peaks; i++)
+        add_start(search, search->known)[(int)peak[i].index / length] = coordinate[peak[i].index];
     return STATUS_OK;
 }
 

@@ -4,7 +4,6 @@
  * proportional to the perturbations' variance, so each replicate runs filters at two scales and
  * extrapolates to zero. */
 #include "kernel/linalg/small_dense.h"
-#include "smc/fit/score.h"
 #include "smc/fit/score_error.h"
 
 /* A filter's perturbation sd, as a fraction of the widths. */
@@ -20,10 +19,10 @@ static void prepare_filters(const FilterBatch *filters, const Score *score, int 
         filter_batch_set_parameters(filters, i, 0, score->point);
         copy_doubles(NK_ROW(sd, i, size), score->point, (size_t)size);
     }
-    filter_batch_put(filters, filters->args.walk.centre, (size_t)size, sd);
+    filter_batch_put(filters, filters->args.options.walk.centre, (size_t)size, sd);
     for (int i = 0; i < filters->islands.total * size; i++)
         sd[i] = scale_of(i / size) * score->width[i % size];
-    filter_batch_put(filters, filters->args.walk.sd, (size_t)size, sd);
+    filter_batch_put(filters, filters->args.options.walk.sd, (size_t)size, sd);
     filter_batch_set_keys(filters, 0, 2 * first);
     filter_batch_upload(filters);
 }
@@ -77,7 +76,7 @@ static double walk_sd(const Score *score, int filter, int unknown) {
 /* The parameters start about a width from the point, and then follow a random walk. Each block of
  * times multiplies their distribution by a nearly normal factor, and the product of those factors
  * is the likelihood. */
-Status score_by_filtering(Memory *memory, Score *score, NkRange batch) {
+static Status by_filtering(Memory *memory, Score *score, NkRange batch) {
     enum { BLOCKS = 32 };
     int size = score->size;
     int times = score->inference->series->length;
@@ -95,7 +94,7 @@ Status score_by_filtering(Memory *memory, Score *score, NkRange batch) {
     if (memory->counting)
         return STATUS_OK;
     double *scratch = NK_ROW(moments, count, length);
-    filters->args.walk.persistence = filters->args.walk.initial_scale = 1;
+    filters->args.options.walk.persistence = filters->args.options.walk.initial_scale = 1;
     prepare_filters(filters, score, batch.first, sd);
     for (int i = 0; i < count; i++)
         copy_doubles(NK_ROW(moments, i, length), score->point, (size_t)size);
@@ -116,7 +115,7 @@ Status score_by_filtering(Memory *memory, Score *score, NkRange batch) {
         }
         for (int i = 0; i < count * size; i++)
             sd[i] = walk_sd(score, i / size, i % size);
-        filter_batch_put(filters, filters->args.walk.sd, (size_t)size, sd);
+        filter_batch_put(filters, filters->args.options.walk.sd, (size_t)size, sd);
     }
     extrapolate(filters, score, batch, estimates);
     return STATUS_OK;
@@ -148,7 +147,7 @@ static void add_block(const Score *score, const double *moments, int block, int 
 
 /* The parameters are perturbed independently at every time. The perturbations' moments are read one
  * or two blocks later, which is fixed-lag smoothing. */
-Status score_by_smoothing(Memory *memory, Score *score, NkRange batch) {
+static Status by_smoothing(Memory *memory, Score *score, NkRange batch) {
     int size = score->size;
     int times = score->inference->series->length;
     int lag = score->plan.lag;
@@ -164,11 +163,11 @@ Status score_by_smoothing(Memory *memory, Score *score, NkRange batch) {
     double *sds = HOST_ARRAY(memory, double, 2 * batch.count, size);
     if (memory->counting)
         return STATUS_OK;
-    filters->args.walk.initial_scale = 1;
+    filters->args.options.walk.initial_scale = 1;
     prepare_filters(filters, score, batch.first, sds);
     for (int block = 0; block * lag < times; block++) {
         NkRange span = nk_subrange(block, lag, times);
-        filters->args.walk.noise_sum = 1 + block % NOISE_SUMS;
+        filters->args.options.walk.noise_sum = 1 + block % NOISE_SUMS;
         TRY(run_block(filters, span, size, NOISE_SUMS * size, moments));
         for (int i = 0; i < 2 * batch.count; i++) {
             const double *sd = NK_ROW(sds, i, size);
@@ -182,3 +181,26 @@ Status score_by_smoothing(Memory *memory, Score *score, NkRange batch) {
     extrapolate(filters, score, batch, estimates);
     return STATUS_OK;
 }
+
+/* The noise grows as sqrt(times) / width^2. So a short series, whose log likelihood is furthest
+ * from quadratic, can afford narrow perturbations. */
+static double filtering_perturbation(int times) {
+    return fmin(0.22 * pow(times, 0.25), 0.7);
+}
+
+static double smoothing_perturbation(int times) {
+    return 1.3 * (0.22 * pow(times, 0.25));
+}
+
+/* A few large filters keep the bias of a covariance below its noise. */
+const ScoreMethod score_iterated_filtering = {"iterated_filtering", by_filtering,
+                                              .particles = 131072, .replicates = 8,
+                                              .perturbation = filtering_perturbation};
+
+const ScoreMethod score_iterated_smoothing = {
+    "iterated_smoothing",
+    by_smoothing,
+    .particles = 131072,
+    .replicates = 8,
+    .perturbation = smoothing_perturbation,
+    .advice = "iterated_smoothing gives it only on very short data, so leave score.method out"};

@@ -58,7 +58,7 @@ static void make_filters(Memory *memory, Pmmh *pmmh, int particles) {
                            .depth = inference->series->length,
                            .paths = particles < GRADIENT_PATHS ? particles : GRADIENT_PATHS,
                            .parameter_sets = points_per_chain(pmmh)});
-    pmmh->paths->args.metropolis_steps = 2;
+    pmmh->paths->args.options.backward.metropolis_steps = 2;
 }
 
 /* Sets the states' log likelihoods, and fills pmmh->values[chains][points] with a function that has

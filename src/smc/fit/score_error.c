@@ -126,7 +126,7 @@ ScoreErrors score_errors(const Score *score) {
         errors.should_shrink |= should_shrink(score, i, errors.noise);
     /* One filter's paths share ancestors, so Louis's identity misses the part of their variance
      * that lies between filters. */
-    if (plan.method == SCORE_FISHER)
+    if (plan.method->needs_path_density)
         gaussian_add_scatter(score->size, score->estimate, score_length(score), replicates,
                              -1.0 / replicates, score->mean, score->mean + score->size);
     return errors;
@@ -164,9 +164,7 @@ const char *score_warning(Arena *arena, const Score *score, ScoreErrors errors) 
         (int)errors.worst < score->size ? "score" : "information",
         names.name[row_of(score, errors.worst)], score->mean[errors.worst],
         score->error[errors.worst],
-        plan.method == SCORE_ITERATED_SMOOTHING
-            ? "iterated_smoothing gives it only on very short data, so leave score.method out"
-            : "raise score.particles or score.replicates");
+        plan.method->advice ? plan.method->advice : "raise score.particles or score.replicates");
 }
 
 void score_extrapolate(const Score *score, int replicate, const double *pair,

@@ -1,39 +1,25 @@
-/* The sizes of a run of `score`: their defaults, and the revisions that the run makes. */
+/* The plan of a run of `score`: its method and its default sizes. */
 #include "smc/fit/score.h"
 
-/* A few large filters keep the bias of a covariance below its noise. */
-static const struct {
-    int particles, replicates;
-} defaults[SCORE_METHODS] = {[SCORE_FISHER] = {4096, 32},
-                             [SCORE_ITERATED_FILTERING] = {131072, 8},
-                             [SCORE_ITERATED_SMOOTHING] = {131072, 8},
-                             [SCORE_FINITE_DIFFERENCES] = {16384, 32}};
+#include <string.h>
 
-int score_default_replicates(ScoreMethod method) {
-    return defaults[method].replicates;
-}
+#define DESCRIPTOR(name) &score_##name,
 
-bool score_is_exact(ScorePlan plan, const Inference *inference) {
-    return plan.method == SCORE_FINITE_DIFFERENCES && !inference_is_noisy(inference);
+const ScoreMethod *score_method_named(const char *name) {
+    static const ScoreMethod *const methods[] = {SCORE_METHODS(DESCRIPTOR) NULL};
+    for (const ScoreMethod *const *method = methods; name && *method; method++)
+        if (strcmp((*method)->name, name) == 0)
+            return *method;
+    return NULL;
 }
 
 ScorePlan score_complete_plan(ScorePlan plan, const Inference *inference) {
+    plan.fallback = &score_finite_differences;
     plan.auto_particles = plan.particles == 0;
     plan.auto_replicates = plan.replicates == 0;
-    plan.particles =
-        round_up_to_vector(plan.particles ? plan.particles : defaults[plan.method].particles);
+    plan.particles = round_up_to_vector(plan.particles ? plan.particles : plan.method->particles);
     plan.replicates = score_is_exact(plan, inference) ? 1
                       : plan.replicates               ? plan.replicates
-                                                      : defaults[plan.method].replicates;
-    return plan;
-}
-
-ScorePlan score_plan(const Score *score) {
-    ScorePlan plan = score->plan;
-    plan.replicates += (int)score->revisions.extra_replicates;
-    if (score->revisions.fell_back > 0) {
-        plan.method = SCORE_FINITE_DIFFERENCES;
-        plan.particles = plan.auto_particles ? defaults[plan.method].particles : plan.particles;
-    }
+                                                      : plan.method->replicates;
     return plan;
 }

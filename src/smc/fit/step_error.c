@@ -101,7 +101,7 @@ static Comparison compare_steps(Arena *arena, const Inference *inference,
     *round = FIRST_ROUND;
     for (Inference *copy = comparison.inference; copy < comparison.inference + 2; copy++) {
         copy->method = method;
-        copy->base_args.strict = copy->base_args.tests_linearity = false;
+        copy->base_args.strict = copy->base_args.options.kalman.tests_linearity = false;
         copy->round = round;
     }
     return comparison;

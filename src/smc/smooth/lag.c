@@ -90,7 +90,7 @@ static Status try_doubling(Inference *inference, int particles, int lag, bool *s
         if (filter_batch_any_lost(filters))
             return STATUS_OK;
         for (int i = 0; i < 2; i++) {
-            filters->args.lag = lag << i;
+            filters->args.options.backward.lag = lag << i;
             filter_batch_run(filters, KERNEL_backward_pass, first, end);
             filter_batch_fetch(filters, filters->args.summary, BLOCK * pilots.length,
                                pilots.summary[i]);

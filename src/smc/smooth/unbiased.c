@@ -29,7 +29,7 @@ static Status iterate(UnbiasedSmoother *smoother) {
     FilterBatch *chains = smoother->chains;
     int last = smoother->filter_run->plan.iterations;
     int number = (int)smoother->state.done;
-    chains->args.iteration = (NkIteration){number, (last + 4) / 5, last};
+    chains->args.options.unbiased = (NkIteration){number, (last + 4) / 5, last};
     filter_run_prepare(chains, 4 + (uint32_t)number);
     filter_run_prepare(chains->partner, 4 + (uint32_t)number);
     filter_batch_run(chains, KERNEL_unbiased_smoother, 0, chains->args.series.length);
@@ -123,8 +123,8 @@ static void attach(Memory *memory, FilterRun *filter_run) {
     FilterBatch *chains = smoother->chains;
     shape.workspace_length = 1;
     FilterBatch *partner = chains->partner = filter_batch_create(memory, inference, shape);
-    chains->args.metropolis_steps = partner->args.metropolis_steps =
-        filter_run->plan.metropolis_steps;
+    chains->args.options.backward.metropolis_steps =
+        partner->args.options.backward.metropolis_steps = filter_run->plan.metropolis_steps;
     resumable_add_field(resumable,
                         (CheckpointField){"debiasing", &smoother->state.done, .count = 2});
     filter_batch_checkpoint(chains, resumable, "chains", chains->args.path, cells);

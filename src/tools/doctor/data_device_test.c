@@ -63,7 +63,8 @@ static Status run_ensemble_filters(Memory *memory, Inference inference,
         SMOOTHING_NONE,      1, 2 * comm_size(), 48, .inflation = 1.01, .localisation_radius = 2,
         .levels = {1, {0.5}}};
     inference.method = &filter_enkf;
-    inference.base_args.by_distributions = !(capabilities->traits & NK_NON_NORMAL_OBSERVATION);
+    inference.base_args.options.ensemble.by_distributions =
+        !(capabilities->traits & NK_NON_NORMAL_OBSERVATION);
     TRY(run_steps(&filter_run_create(memory, &inference, plan)->resumable, 3));
     TransportMap *map = transport_map_create(memory, 1, 2, NK_VECTOR);
     double *weights = ARENA_NEW(memory->arena, double, transport_map_weight_count(map));
@@ -87,7 +88,7 @@ static Status run_conditional_smc(Memory *memory, Inference *inference,
     FilterBatch *filters = filter_batch_create(memory, inference, shape);
     for (int i = 0; i < shape.count; i++)
         filter_batch_set_parameters(filters, i, 0, unconstrained);
-    filters->args.ancestor_sampling = true;
+    filters->args.options.conditional.ancestor_sampling = true;
     TRY(filter_batch_initial_paths(filters));
     TRY(filter_batch_draw_paths(filters, KERNEL_conditional_filter));
     return filter_batch_score_paths(filters,
@@ -109,11 +110,11 @@ static Status run_perturbed_filter(Memory *memory, Inference *inference,
         sd[i] = 0.01 * inference->typical_scale[i];
     filter_batch_set_parameters(filters, comm_rank(), 0, unconstrained);
     filter_batch_upload(filters);
-    filters->args.walk =
-        (NkRandomWalk){filters->args.walk.centre, filters->args.walk.sd, 1, 1, false, 1};
-    backend->upload(backend, (void *)filters->args.walk.centre, unconstrained,
+    filters->args.options.walk = (NkRandomWalk){
+        filters->args.options.walk.centre, filters->args.options.walk.sd, 1, 1, false, 1};
+    backend->upload(backend, (void *)filters->args.options.walk.centre, unconstrained,
                     (size_t)size * sizeof *unconstrained);
-    backend->upload(backend, (void *)filters->args.walk.sd, sd, (size_t)size * sizeof *sd);
+    backend->upload(backend, (void *)filters->args.options.walk.sd, sd, (size_t)size * sizeof *sd);
     filter_batch_run(filters, KERNEL_perturbed_filter, 0, inference->series->length);
     filter_batch_run(filters, KERNEL_exact_likelihood, 0, inference->series->length);
     return filter_batch_gather_status(filters);

@@ -83,8 +83,6 @@ static Status time_all(Memory *memory, Probes *probes) {
 }
 
 Status probes_run(const Backend *backend, Probes *probes) {
-    Arena arena = {0};
-    Status status = time_all(&(Memory){.arena = &arena, .backend = backend}, probes);
-    arena_release(&arena);
-    return status;
+    SCOPED_ARENA(arena);
+    return time_all(&(Memory){.arena = &arena, .backend = backend}, probes);
 }

@@ -64,9 +64,8 @@ static Status read_table(Arena *arena, CsvLines *lines, Table *table) {
                          "separated by commas, as `simulate` writes it");
     Status status = STATUS_OK;
     while (!lines->ended && status == STATUS_OK) {
-        Arena scratch = {0};
+        SCOPED_ARENA(scratch);
         status = read_row(&scratch, lines, table);
-        arena_release(&scratch);
     }
     if (status == STATUS_OK && table->rows == 0)
         return BAD_INPUT((Location){lines->location.file, 0}, "this table has no rows");

@@ -32,7 +32,7 @@ typedef struct {
 } NkComponents;
 
 NESTOR_INLINE void nk_open_components(NkComponents *work, double *scratch) {
-    int inner = work->inner = work->graph.set->args->inner_particles;
+    int inner = work->inner = work->graph.set->args->options.nested.inner_particles;
     work->sequence = nk_filter_seed(work->graph.set, NK_FOR_PROPOSAL, work->graph.time_index, 0);
     work->faulty = false;
     work->distribution = (NestorDistribution *)scratch;
@@ -171,7 +171,7 @@ NESTOR_INLINE void nk_linearise_components(NkComponents *work, int lane) {
 
 /* The one-dimensional form of nk_draw_guided. */
 NESTOR_INLINE void nk_draw_guided_noise(NkComponents *work) {
-    const double defensive_fraction = work->graph.set->args->guidance.defensive_fraction;
+    const double defensive_fraction = work->graph.set->args->options.guidance.defensive_fraction;
     const uint64_t seed = nestor_splitmix(&work->sequence);
     const int count = (work->draws * work->inner) & -NK_VECTOR;
     const double *precision = work->precision;

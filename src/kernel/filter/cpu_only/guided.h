@@ -17,7 +17,7 @@ typedef struct {
 NK_STAGE void nk_look_ahead(NkParticleSet *set, int time_index) {
     const int size = set->size & -NK_VECTOR;
     const double *weight = set->weight;
-    double defensive_fraction = set->args->guidance.defensive_fraction;
+    double defensive_fraction = set->args->options.guidance.defensive_fraction;
     double *look_ahead = nk_extra_row(set, NK_LOOK_AHEAD_ROW);
     double *log_increment = set->log_increment;
     NK_LANES (lane, size) {
@@ -43,12 +43,13 @@ NK_STAGE void nk_look_ahead(NkParticleSet *set, int time_index) {
 /* Returns the ESS on which the decision to resample was based. */
 NK_STAGE double nk_guided_step(NkParticleSet *set, int time_index, NkGuideLoops loops) {
     const NkFilterBatchArgs *args = set->args;
-    bool looks_ahead = args->guidance.looks_ahead && args->series.point[time_index].substeps > 0;
+    bool looks_ahead =
+        args->options.guidance.looks_ahead && args->series.point[time_index].substeps > 0;
     double *look_ahead = nk_extra_row(set, NK_LOOK_AHEAD_ROW);
     nk_clear_counters(set, time_index);
     nk_fill(look_ahead, 0, (NK_NOISE_ROWS + NK_N) * set->size);
-    for (int step = 0; step < args->guidance.gauss_newton_steps || (step == 0 && looks_ahead);
-         step++)
+    for (int step = 0;
+         step < args->options.guidance.gauss_newton_steps || (step == 0 && looks_ahead); step++)
         loops.gauss_newton(set, time_index);
     if (looks_ahead)
         nk_look_ahead(set, time_index);
@@ -95,7 +96,8 @@ NESTOR_INLINE void nk_guided_filter(const NkFilterBatchArgs *args, int index) {
             ess = nk_guided_step(&set, time_index, loops);
         /* After a look-ahead, equally weighted particles may all be copies of one. */
         NkParticleSet reported = set;
-        reported.status.ess = nestor_min(set.status.ess, args->guidance.looks_ahead ? ess : 1);
+        reported.status.ess =
+            nestor_min(set.status.ess, args->options.guidance.looks_ahead ? ess : 1);
         nk_report_step(&reported, time_index, set.state);
     }
     nk_close_set(&set);

@@ -26,7 +26,8 @@ NESTOR_INLINE NkGuideTarget nk_guide_target(const NkParticleSet *set, int time_i
                             nk_copy_data(&args->series, time_index),
                             {0}};
     for (int i = 0; twisted && i < NK_N * (NK_N + 1); i++)
-        target.twist[i] = NK_ROW(args->guidance.twist, time_index, nk_twist_length(NK_N))[i];
+        target.twist[i] =
+            NK_ROW(args->options.guidance.twist, time_index, nk_twist_length(NK_N))[i];
     return target;
 }
 
@@ -177,7 +178,7 @@ NESTOR_INLINE void nk_propose_lanes(const NkParticleSet *set, const NkBlockPass 
                                     NkBlock block, bool twisted) {
     const int size = set->size & -NK_VECTOR;
     const NkGuideTarget target = nk_guide_target(set, pass->time_index, twisted);
-    const double defensive_fraction = set->args->guidance.defensive_fraction;
+    const double defensive_fraction = set->args->options.guidance.defensive_fraction;
     const uint64_t seed = pass->seed;
     const NkParticles particles = nk_particles(set, false);
     const double *noise_rows = nk_extra_row(set, NK_NOISE_ROWS);

@@ -79,7 +79,7 @@ NK_STAGE void nk_coupled_backward_step(const NkParticleSet *pair, int count, int
 
 /* Adds the paths' terms to the estimates. Returns whether the paths are the same. */
 NESTOR_INLINE bool nk_accumulate_estimates(const NkFilterBatchArgs *args, int index, bool coupled) {
-    NkIteration iteration = args->iteration;
+    NkIteration iteration = args->options.unbiased;
     double span = iteration.last - iteration.first + 1;
     double average_weight =
         iteration.number >= iteration.first && iteration.number <= iteration.last ? 1 / span : 0;
@@ -103,8 +103,8 @@ NESTOR_INLINE bool nk_accumulate_estimates(const NkFilterBatchArgs *args, int in
 
 NESTOR_INLINE void nk_unbiased_smoother(const NkFilterBatchArgs *args, int index) {
     double *met = nk_filter_workspace(args->partner, index);
-    int count = args->iteration.number > 1 && *met == 0 ? 2 : 1;
-    if (*met > 0 && args->iteration.number > args->iteration.last)
+    int count = args->options.unbiased.number > 1 && *met == 0 ? 2 : 1;
+    if (*met > 0 && args->options.unbiased.number > args->options.unbiased.last)
         return;
     NkParticleSet pair[2] = {nk_open_set(args, index), nk_open_set(args->partner, index)};
     int picked[2] = {0, 0};
@@ -119,7 +119,7 @@ NESTOR_INLINE void nk_unbiased_smoother(const NkFilterBatchArgs *args, int index
     for (int time_index = args->series.length - 1; time_index >= 0; time_index--)
         nk_coupled_backward_step(pair, count, time_index, picked);
     if (nk_accumulate_estimates(args, index, *met == 0))
-        *met = args->iteration.number;
+        *met = args->options.unbiased.number;
 }
 
 #endif
