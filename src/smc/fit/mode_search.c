@@ -10,8 +10,8 @@
 enum { MAX_SCAN = 1024, MAX_EXACT_SCANS = 16384, MAX_NOISY_SCANS = 2048 };
 
 /* A scan's peak counts if its log density is this far above the valley that parts it from the known
- * mode. */
-static const double MIN_PROMINENCE = 3;
+ * mode, and it is this many widths from any higher peak. */
+static const double MIN_PROMINENCE = 3, MIN_SEPARATION = 5;
 
 /* A gradient by differences costs more than a tape's, so it gets half of the starts. */
 enum { SCREENED_DRAWS = 1024, TAPED_STARTS = 64, TAPED_PEAKS = 32 };
@@ -100,6 +100,15 @@ static void find_peaks(const double *value, int first, int end, IndexedValue *pe
     }
 }
 
+/* Noise makes false peaks beside the known point, and beside the starts from index `first` on. */
+static bool is_new_peak(const Search *search, int first, int unknown, double coordinate) {
+    double distance = fabs(coordinate - search->known[unknown]);
+    for (int i = first; i < search->starts; i++)
+        distance =
+            fmin(distance, fabs(coordinate - NK_CELL(search->start, i, search->size, unknown)));
+    return distance > MIN_SEPARATION * search->width[unknown];
+}
+
 /* Modes often differ mainly in one unknown, such as a frequency or the time of a change. Draws from
  * the prior seldom show them, since their other unknowns are far out too. So each unknown is
  * scanned by itself, outwards from the known point, and the highest peaks are starts. */
@@ -124,9 +133,13 @@ static Status start_from_scans(Search *search, int budget, int max_peaks) {
         find_peaks(log_density, above - 1, first - 1, peak, &count);
     }
     sort_indexed(peak, (size_t)count);
-    comm_broadcast(&count, sizeof count);
-    for (int i = 0; i < count && i < max_peaks; i++)
-        add_start(search, search->known)[(int)peak[i].index / length] = coordinate[peak[i].index];
+    int first_start = search->starts;
+    for (int i = 0; i < count && search->starts < first_start + max_peaks; i++) {
+        int unknown = (int)peak[i].index / length;
+        if (is_new_peak(search, first_start, unknown, coordinate[peak[i].index]))
+            add_start(search, search->known)[unknown] = coordinate[peak[i].index];
+    }
+    comm_broadcast(&search->starts, sizeof search->starts);
     return STATUS_OK;
 }
 

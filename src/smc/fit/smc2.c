@@ -54,7 +54,7 @@ static void create(Memory *memory, Fit *fit) {
     int size = sampler->unknowns;
     size_t count = (size_t)sampler->count;
     sampler->merges_blocks = fit->plan.method == &fit_smc2 && !inference_is_noisy(fit->inference);
-    sampler->reference = student_mixture_create(memory, size, 8 * student_mixture_max_fitted(size));
+    sampler->reference = student_mixture_create(memory, size, max_known_modes(size));
     if (inference_is_noisy(fit->inference))
         sampler->reference.dof = REFERENCE_DOF;
     Resumable *resumable = &fit->resumable;

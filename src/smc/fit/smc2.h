@@ -71,6 +71,7 @@ typedef struct {
         double verdict;
         LogMean evidence, previous_evidence;
         double mode_restarts; /* restarts after the particles had missed a mode */
+        double drift_repeats; /* of the final move, as it was still changing the particles' means */
     } extra;
     double *particle, *resampled; /* [count][length] now, and as they were before the move */
     double *log_weight;           /* [count] */
@@ -118,6 +119,11 @@ static inline Clusters islands_of(const Smc2 *sampler) {
 #define PRIOR_FRACTION 0.05
 
 enum { FIRST_INNER_PARTICLES = 64, MAX_FUNNEL_REPEATS = 8 };
+
+/* The capacity of the reference distribution. */
+static inline int max_known_modes(int unknowns) {
+    return 8 * student_mixture_max_fitted(unknowns);
+}
 
 /* Doubles with each rerun. Tempering takes about this many times its usual number of steps. */
 static inline double effort_of(const Smc2 *sampler) {

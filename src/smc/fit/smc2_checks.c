@@ -65,8 +65,9 @@ static bool choose_evidence(Smc2 *sampler, LogMean bridged, bool may_rerun) {
     LogMean product = {sampler->state.log_evidence, sqrt(sampler->state.evidence_variance +
                                                          smc2_variance_between_islands(sampler))};
     bool bridge_usable = bridged.standard_error < MAX_EVIDENCE_ERROR;
-    /* After repeated funnel moves, the product is known to have missed the neck. */
-    if (sampler->extra.funnel_repeats > 0 && bridge_usable && bridged.value > product.value) {
+    /* The product is known to have missed mass if the final move had to reach a neck or a mode. */
+    if (sampler->extra.funnel_repeats + sampler->extra.mode_restarts > 0 && bridge_usable &&
+        bridged.value > product.value) {
         sampler->extra.evidence = bridged;
         return true;
     }

@@ -19,7 +19,11 @@ static const double TARGET_ACCEPTANCE = 0.85;
  * out of use is tried again. */
 static const double EFFICIENCY_RECOVERY = 1.25;
 
+/* In standard errors, as if the resampled particles were independent. */
+static const double MAX_DRIFT = 4.5;
+
 enum {
+    MAX_DRIFT_REPEATS = 4,
     MAX_LEAPFROG_STEPS = 128,
     MEDIAN_SAMPLE = 127,
     MIN_FIT_SAMPLE = 512,
@@ -77,6 +81,8 @@ void smc2_fit_mixture(const Smc2 *sampler, NkRange range, StudentMixture mixture
         for (int j = 0; j < size; j++)
             NK_CELL(point, last / NK_VECTOR, size, j).at[last % NK_VECTOR] = draw[j];
     }
+    student_mixture_clear(mixture);
+    mixture.capacity = student_mixture_max_fitted(size);
     if (comm_is_root())
         student_mixture_fit(mixture, (LaneSample){size, lanes_groups(last + 1), point, weight});
     comm_broadcast(mixture.values, student_mixture_length(mixture) * sizeof(double));
@@ -108,8 +114,13 @@ void smc2_fit_proposals(Smc2 *sampler) {
     Proposals *proposals = &sampler->proposals;
     if (proposals->up_to_date)
         return;
-    for (int half = 0; half < 2; half++)
+    /* The known modes may have too few particles for a fitted mixture to single them out. */
+    bool knows_modes = sampler->extra.mode_restarts > 0 && at_posterior(sampler);
+    for (int half = 0; half < 2; half++) {
         smc2_fit_mixture(sampler, other_half(sampler, half), proposals->mixture[half]);
+        for (int i = 0; knows_modes && i < student_mixture_count(sampler->reference); i++)
+            student_mixture_add_from(proposals->mixture[half], sampler->reference, i);
+    }
     for (int j = 0; j < sampler->unknowns + KEYS; j++) {
         double value[MEDIAN_SAMPLE];
         for (int i = 0; i < MEDIAN_SAMPLE; i++)
@@ -182,6 +193,31 @@ static bool went_deeper(const Smc2 *sampler) {
         }
     }
     return false;
+}
+
+/* Whether the move has shifted the mean of some statistic. A move leaves about a tenth of any error
+ * in the particles, which matters only if that error was large, as when a mode was found late. */
+static bool has_drifted(const Smc2 *sampler) {
+    for (int j = 0; j < sampler->unknowns + KEYS; j++) {
+        double sum = 0;
+        double squares = 0;
+        for (int i = 0; i < sampler->count; i++) {
+            double change = bounded_statistic(&sampler->proposals, particle_of(sampler, i), j) -
+                            bounded_statistic(&sampler->proposals,
+                                              NK_ROW(sampler->resampled, i, sampler->length), j);
+            sum += change;
+            squares += change * change;
+        }
+        if (fabs(sum) > MAX_DRIFT * sqrt(squares + 1e-6))
+            return true;
+    }
+    return false;
+}
+
+static bool repeats_final_move(Smc2 *sampler) {
+    if (went_deeper(sampler))
+        return ++sampler->extra.funnel_repeats < MAX_FUNNEL_REPEATS;
+    return has_drifted(sampler) && ++sampler->extra.drift_repeats <= MAX_DRIFT_REPEATS;
 }
 
 /* 1 less the largest correlation of any statistic between earlier[count][length] and the current
@@ -442,7 +478,7 @@ Status smc2_sweep(Smc2 *sampler) {
     bool done = has_mixed(sampler) ||
                 sampler->state.sweeps >=
                     sampler->fit->plan.iterations * (is_final ? effort_of(sampler) : 1);
-    if (done && went_deeper(sampler) && ++sampler->extra.funnel_repeats < MAX_FUNNEL_REPEATS) {
+    if (done && is_final && repeats_final_move(sampler)) {
         copy_doubles(sampler->resampled, sampler->particle,
                      (size_t)sampler->count * sampler->length);
         sampler->proposals.up_to_date = false;

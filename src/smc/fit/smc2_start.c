@@ -27,7 +27,7 @@ void smc2_start(Smc2 *sampler) {
     sampler->state.inner_particles = inner_particles;
     sampler->state.exponent = 1;
     sampler->extra.from_reference = sampler->extra.islands_reformed =
-        sampler->extra.funnel_repeats = 0;
+        sampler->extra.funnel_repeats = sampler->extra.drift_repeats = 0;
     sampler->filters_up_to_date = false;
     for (int i = 0; i < sampler->count; i++)
         transform_draw_prior(inference->problem, &stream, particle_of(sampler, i));

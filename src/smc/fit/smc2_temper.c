@@ -140,8 +140,8 @@ static Proposals create_proposals(Memory *memory, int size) {
                            .iqr = HOST_ARRAY(memory, double, 1, size + KEYS),
                            .variance = HOST_ARRAY(memory, double, 2, size + KEYS)};
     for (int half = 0; half < 2; half++) {
-        proposals.mixture[half] =
-            student_mixture_create(memory, size, student_mixture_max_fitted(size));
+        proposals.mixture[half] = student_mixture_create(
+            memory, size, student_mixture_max_fitted(size) + max_known_modes(size));
         proposals.metric[half] = HOST_ARRAY(memory, double, 1, metric_length(size));
         proposals.funnels[half] = funnels_create(memory, size);
     }
