@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from . import _library, _options
 from ._context import Context, ConvergenceWarning, decode, files_lock
 from ._library import library
-from ._options import Run, make_options, strings
+from ._options import Run, as_on_root, make_options, strings
 from ._result import Result
 
 
@@ -113,9 +113,9 @@ def command(name: str, purpose: str) -> Command:
     ) -> Result:
         if policy is not None and name not in ("evaluate", "simulate"):
             raise TypeError(f"{name}() takes no policy")
-        options = make_options(run, settings, device, threads)
+        options = make_options(run, settings, device, threads, comm)
         options.force = force
-        options.policy = None if policy is None else os.fsencode(policy)
+        options.policy = None if policy is None else os.fsencode(as_on_root(policy, comm))
         options.petsc = strings(petsc.split() if isinstance(petsc, str) else petsc)
         if output is None:
             return call_with_temporary_output(name, options, comm, progress)
@@ -148,7 +148,7 @@ def check(
     **settings: Any,
 ) -> Result:
     """Compiles and validates a run, and says which commands and methods its model admits."""
-    options = make_options(run, settings, device, threads)
+    options = make_options(run, settings, device, threads, comm)
     options.target = None if target is None else target.encode()
     return Result(*call("check", options, comm))
 
@@ -161,7 +161,7 @@ def doctor(
     **settings: Any,
 ) -> Result:
     """Checks and times this machine and its GPU, on some run files or on the examples."""
-    options = make_options(None, settings, device, threads)
+    options = make_options(None, settings, device, threads, comm)
     options.run_files = strings(run_files)
     return Result(*call("doctor", options, comm))
 

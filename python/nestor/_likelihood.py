@@ -98,7 +98,7 @@ class Likelihood:
         **settings: Any,
     ) -> None:
         names = [names] if isinstance(names, str) else list(names)
-        self._options = make_options(run, settings, device, threads)
+        self._options = make_options(run, settings, device, threads, comm)
         self._comm = comm
         self._compiled = compiled = Compiled(self._options, names, comm)
         elements = (compiled.array.get(name) or [compiled.element[name]] for name in names)

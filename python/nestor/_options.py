@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _library
 from ._context import InputError
+from ._result import Result
 
 Path = str | os.PathLike[str]
 Run = Path | Mapping[str, Any]
@@ -143,11 +144,17 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def as_on_root(value: Any, comm: Any) -> Any:
+    """Each rank has its own copy of a result's file, and the library reads the first rank's."""
+    return comm.bcast(os.fspath(value)) if comm is not None and isinstance(value, Result) else value
+
+
 def make_options(
     run: Run | None,
     settings: Mapping[str, Any],
     device: str = "auto",
     threads: int | None = None,
+    comm: Any = None,
 ) -> _library.Options:
     if device not in _library.DEVICES:
         raise InputError(f"device is auto, cpu or gpu, not {device!r}")
@@ -162,7 +169,8 @@ def make_options(
         options.run_file = os.fsencode(run)
 
     assignments = []
-    for key, value in overrides.items():
+    for key, given in overrides.items():
+        value = as_on_root(given, comm)
         is_path = isinstance(value, str | os.PathLike)
         if key == "model" and isinstance(value, str) and ("\n" in value or "#include" in value):
             options.model_source = value.encode()

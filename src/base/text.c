@@ -167,3 +167,9 @@ NumberText text_of_bytes(double bytes) {
     snprintf(result.text, sizeof result.text, "%.3g %s", bytes, unit[index]);
     return result;
 }
+
+const void *find_named(const void *const *table, const char *name) {
+    while (name && *table && strcmp(*(const char *const *)*table, name) != 0)
+        table++;
+    return name ? *table : NULL;
+}

@@ -59,4 +59,8 @@ NumberText text_of_number(double number);
 /* A size such as "12.3 MB". */
 NumberText text_of_bytes(double bytes);
 
+/* `table` ends with NULL, and points to structs whose first member is their name. Returns the one
+ * that has this name, or NULL if there is none or `name` is NULL. */
+const void *find_named(const void *const *table, const char *name);
+
 #endif

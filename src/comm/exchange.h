@@ -37,7 +37,8 @@ typedef struct {
     const Transfer *transfer; /* [count] in the order of the flows */
 } ExchangePlan;
 
-/* Takes flow[count], the flows of all ranks. An island's rounds never decrease along them. */
+/* Takes flow[count], the flows of all ranks. An island's rounds never decrease along them, so
+ * what comes back to it is added in the flows' order, however many ranks there are. */
 ExchangePlan exchange_plan(Arena *arena, const Exchange *exchange, const Flow *flow, int count);
 
 /* Collective. Sends one round's slots, each of `particle_bytes`: along the flows, or against them

@@ -81,7 +81,8 @@ const char *migrate_model_digest(const Run *run, const char *stored) {
     return older.hex[0] && strcmp(stored, older.hex) == 0 ? model->digest.hex : stored;
 }
 
-/* In commit bcf16e2, design takes npf for any hidden state, even one without noise. */
+/* In format 2, train.method defaults to npf even for a hidden state without noise. Marking the key
+ * as given keeps the audit from revising it. */
 static void keep_npf(Run *run, const Tree *stored) {
     if (defaults_need_audit(&run->settings) && has_value(stored, "train.method", "npf"))
         settings_mark_given(run->arena, &run->settings, "train.method");

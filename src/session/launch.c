@@ -62,9 +62,8 @@ static Status require_same_options(const NestorOptions *options) {
     TRY(require_same_word("models", options->model_source));
     TRY(require_same_word("outputs", options->output));
     TRY(require_same_word("--force", options->force ? "force" : NULL));
-    /* The Python package gives each rank its own copy of a policy that it has just trained. */
-    TRY(require_same_word("policies", context->setup.use_launcher ? options->policy : NULL));
-    TRY(require_same_word("files to read", options->file));
+    TRY(require_same_word("policies", options->policy));
+    TRY(require_same_word("arguments", options->file));
     TRY(require_same_word("--target", options->target));
     TRY(require_same_word("examples", options->example));
     return require_same("options for PETSc", options->petsc);

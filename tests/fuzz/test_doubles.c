@@ -130,6 +130,14 @@ Status comm_agree(Status status) {
     return status;
 }
 
+int comm_rank(void) {
+    return 0;
+}
+
+void comm_broadcast(void *data, size_t bytes) {
+    (void)data, (void)bytes;
+}
+
 void comm_broadcast_bytes(Arena *arena, Bytes *bytes) {
     (void)arena, (void)bytes;
 }

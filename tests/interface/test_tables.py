@@ -337,3 +337,9 @@ def test_a_model_with_no_state_that_reads_the_time_gets_the_right_one():
     write("rows.csv", "sample,hours,a,b\n1,8,1,0\n2,4,2,0\n")
     refuses("the time may be the column 'sample' or the column 'hours'", run)
     refuses("would both be read from the column a", f"{run} --set data.columns.level=[a,a]")
+
+
+def test_short_rows_below_the_right_header_are_blamed_and_not_taken_for_it():
+    rows = "".join(f"{1871 + i},{1100 + i},north,{'' if i else 'ok'},bob\n" for i in range(4))
+    write("nile.csv", "year,flow,site,note,who,depth\n" + rows)
+    refuses("nile.csv:2: this row has 5 values", "filter nile.yaml")

@@ -267,6 +267,24 @@ def test_each_communicator_runs_a_command_of_its_own(nestor):
     assert np.isfinite(nestor.Likelihood("nile.yaml", filter=PARTICLES, comm=comm)([9, 7]))
 
 
+@with_package(ranks=2)
+def test_ranks_share_a_result_and_must_share_a_table(nestor):
+    import pandas as pd
+    from mpi4py import MPI
+
+    comm, frame = MPI.COMM_WORLD, pd.read_csv("nile.csv")
+    summaries = []
+    for group in (comm, None):
+        first = nestor.fit("nile.yaml", data=frame[:50], comm=group)
+        later = nestor.fit("nile.yaml", data=frame[50:], priors_from=first, priors=None, comm=group)
+        summaries.append(later.summary["parameters"])
+    assert summaries[0] == summaries[1]
+    policy = nestor.train("lqg.yaml", train={"iterations": 1}, evaluate={"episodes": 8}, comm=comm)
+    assert nestor.simulate("lqg.yaml", policy=policy, comm=comm).path.exists()
+    with pytest.raises(nestor.InputError, match="rank 1 and rank 0 were given different tables"):
+        nestor.filter("nile.yaml", data=frame.assign(flow=frame.flow + comm.rank), comm=comm)
+
+
 @with_package
 def test_the_structures_have_the_layout_of_the_header(nestor):
     structures = {

@@ -1,5 +1,7 @@
 #include "io/csv/source.h"
 
+#include "comm/comm.h"
+
 #include <string.h>
 
 /* The elements that an entry of `columns` names: a field, an element of one, or a PDE's axis. */
@@ -69,6 +71,19 @@ static Status check_renames(Arena *arena, const Table *table, Names fields, Loca
     return STATUS_OK;
 }
 
+/* Each rank has its own copy of a table in memory, where a file is read by the root alone. */
+static Status read_from_memory(Arena *arena, Run *run, const NestorTable *given, Table *table) {
+    TRY(comm_agree(table_from_columns(arena, given, &run->files_digest, table)));
+    Digest on_root = run->files_digest;
+    comm_broadcast(&on_root, sizeof on_root);
+    return comm_agree(strcmp(on_root.hex, run->files_digest.hex) == 0
+                          ? STATUS_OK
+                          : BAD_INPUT(NOWHERE,
+                                      "rank %d and rank 0 were given different tables as `%s`; "
+                                      "every rank needs the whole of the same one",
+                                      comm_rank(), table->is_data ? "data" : "inputs"));
+}
+
 Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table *table) {
     bool is_data = strcmp(key, "data") == 0;
     const char *file = is_data ? run->settings.data.file : run->settings.inputs.file;
@@ -89,7 +104,7 @@ Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table 
     table->wanted = names_index(arena, names_until_null(wanted));
     const NestorTable *in_memory = is_data ? run->options->data : run->options->inputs;
     table->header.file = in_memory ? file : table->header.file;
-    TRY(in_memory ? table_from_columns(arena, in_memory, &run->files_digest, table)
+    TRY(in_memory ? read_from_memory(arena, run, in_memory, table)
                   : table_read(arena, run_location(run, arena_printf(arena, "%s.file", key)),
                                &run->files_digest, table));
     return columns ? check_renames(arena, table, fields, columns->location) : STATUS_OK;

@@ -162,6 +162,7 @@ typedef struct {
     char separator;
     int cells, wanted; /* the numbers of its cells, and of the wanted names among them */
     double fit;        /* see fit_of_rows */
+    bool complete;     /* it has every wanted name */
 } Candidate;
 
 /* The fraction of the next few rows that have the line's width, and a value below one of its
@@ -210,11 +211,20 @@ static void assess_candidate(Candidate *header, Table *table) {
         }
     }
     header->cells = cells.count;
+    header->complete = header->wanted > 0 && header->wanted >= table->wanted.names.count;
     header->fit = has_label ? fit_of_rows(&arena, *header, is_label, table) : 0;
 }
 
-/* The layout counts before the names, since the user may have got those wrong. */
+/* A line with every name is the header even above faulty rows, unless it is as narrow as a title.
+ */
+static bool outnames(Candidate line, Candidate other) {
+    return line.complete && other.wanted == 0 && line.cells >= other.cells;
+}
+
+/* Otherwise the layout counts before the names, since the user may have got those wrong. */
 static bool is_better_header(Candidate later, Candidate best) {
+    if (outnames(later, best) || outnames(best, later))
+        return later.complete;
     if ((later.fit > 0) != (best.fit > 0))
         return later.fit > 0;
     if (later.wanted != best.wanted)

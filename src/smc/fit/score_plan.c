@@ -1,16 +1,11 @@
 /* The plan of a run of `score`: its method and its default sizes. */
 #include "smc/fit/score.h"
 
-#include <string.h>
-
 #define DESCRIPTOR(name) &score_##name,
 
 const ScoreMethod *score_method_named(const char *name) {
-    static const ScoreMethod *const methods[] = {SCORE_METHODS(DESCRIPTOR) NULL};
-    for (const ScoreMethod *const *method = methods; name && *method; method++)
-        if (strcmp((*method)->name, name) == 0)
-            return *method;
-    return NULL;
+    static const void *const methods[] = {SCORE_METHODS(DESCRIPTOR) NULL};
+    return find_named(methods, name);
 }
 
 ScorePlan score_complete_plan(ScorePlan plan, const Inference *inference) {

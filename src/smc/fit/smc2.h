@@ -71,7 +71,7 @@ typedef struct {
         double verdict;
         LogMean evidence, previous_evidence;
         double mode_restarts; /* restarts after the particles had missed a mode */
-        double drift_repeats; /* of the final move, as it was still changing the particles' means */
+        double drift_repeats; /* repeats of the final move, while it shifted the particles' means */
     } extra;
     double *particle, *resampled; /* [count][length] now, and as they were before the move */
     double *log_weight;           /* [count] */

@@ -121,42 +121,48 @@ static Status find_verdict(Smc2 *sampler, FilterNoise noise, bool may_rerun, Smc
     return STATUS_OK;
 }
 
-/* Until a mode is missed, the reference distribution is only what was left by enlarging the
- * filters. From then on it has every mode that any run or search has found. */
-static Status check_modes(Smc2 *sampler, bool *missed) {
-    if (sampler->extra.mode_restarts == 0)
-        student_mixture_clear(sampler->reference);
+/* The factor by which the known modes are widened in the reference distribution, to take in their
+ * tails and near neighbours. */
+static double widening(const Smc2 *sampler) {
+    return sampler->extra.mode_restarts > 1 ? 1 + 4.0 / fmax(sampler->unknowns, 2) : 1;
+}
+
+/* The first restart tempers from the prior, which also finds modes that the search did not. Later
+ * ones temper from the known modes. */
+static Status restart_for_modes(Smc2 *sampler, StudentMixture modes) {
+    smc2_fit_mixture(sampler, (NkRange){0, sampler->count}, sampler->reference);
+    for (int i = 0; i < student_mixture_count(modes); i++)
+        student_mixture_add_from(sampler->reference, modes, i);
+    /* A sampler with one block has made the first kind of run already. */
+    sampler->extra.mode_restarts = fmax(sampler->extra.mode_restarts + 1, 1 + sampler->one_block);
+    student_mixture_inflate(sampler->reference, widening(sampler));
+    bool from_reference = sampler->extra.mode_restarts > 1;
+    sampler->fit->resumable.restart_reason = arena_printf(
+        sampler->fit->arena, "%s; the fit runs again, %s", describe(sampler, SMC_MISSED_MODE),
+        from_reference ? "from the modes that are known" : "tempering all of the rows at once");
+    return smc2_restart_tempering(sampler, from_reference);
+}
+
+/* After a restart for modes, the reference distribution holds those that are known. */
+static Status check_modes(Smc2 *sampler, StudentMixture modes, bool *missed) {
+    int known = sampler->extra.mode_restarts > 0 ? student_mixture_count(sampler->reference) : 0;
+    for (int i = 0; i < known; i++)
+        student_mixture_add_from(modes, sampler->reference, i);
+    student_mixture_inflate(modes, 1 / widening(sampler));
     CheckedDraws draws = {.ess = min_coordinate_ess(sampler),
                           .log_evidence = sampler->extra.evidence,
                           .state_particles = (int)sampler->state.inner_particles};
     draws.sample = bridge_sample(sampler);
-    TRY(missed_modes_find(sampler->fit->inference, draws, sampler->reference, missed));
-    StudentMixture own = sampler->proposals.mixture[0];
-    for (int i = 0; *missed && i < student_mixture_count(own); i++)
-        student_mixture_add_from(sampler->reference, own, i);
-    return STATUS_OK;
-}
-
-/* The first restart tempers from the prior, which also finds modes that the search did not. Later
- * ones start from the known modes, widened so as to take in their tails and near neighbours. */
-static Status restart_for_modes(Smc2 *sampler) {
-    sampler->extra.mode_restarts += sampler->extra.mode_restarts == 0 && sampler->one_block ? 2 : 1;
-    if (sampler->extra.mode_restarts > 1)
-        student_mixture_inflate(sampler->reference, 1 + 4.0 / fmax(sampler->unknowns, 2));
-    sampler->fit->resumable.restart_reason = arena_printf(
-        sampler->fit->arena, "%s; the fit runs again, %s", describe(sampler, SMC_MISSED_MODE),
-        sampler->extra.mode_restarts > 1 ? "from the modes that are known"
-                                         : "tempering all of the rows at once");
-    return smc2_restart_tempering(sampler, sampler->extra.mode_restarts > 1);
+    return missed_modes_find(sampler->fit->inference, draws, modes, missed);
 }
 
 Status smc2_diagnose(Smc2 *sampler) {
     Fit *fit = sampler->fit;
     FilterNoise noise = {0, 0};
     bool enlarged = false;
-    smc2_fit_proposals(sampler);
     if (inference_is_noisy(fit->inference))
         TRY(smc2_measure_noise(sampler, sampler->count, &noise));
+    smc2_fit_proposals(sampler);
     if (noise.stuck_fraction > STUCK_TO_ENLARGE)
         TRY(smc2_enlarge_filters(sampler, fmin(2 * noise.stuck_fraction / STUCK_TO_ENLARGE, 4),
                                  "are too noisy in part of the posterior", &enlarged));
@@ -166,9 +172,13 @@ Status smc2_diagnose(Smc2 *sampler) {
     Smc2Verdict verdict = SMC_RUNNING;
     TRY(find_verdict(sampler, noise, may_rerun, &verdict));
     bool missed = false;
-    TRY(verdict == SMC_NOISY_FILTERS ? STATUS_OK : check_modes(sampler, &missed));
+    SCOPED_ARENA(arena);
+    StudentMixture modes =
+        student_mixture_create(&(Memory){.arena = &arena, .backend = fit->inference->backend},
+                               sampler->unknowns, sampler->reference.capacity);
+    TRY(verdict == SMC_NOISY_FILTERS ? STATUS_OK : check_modes(sampler, modes, &missed));
     if (missed && sampler->extra.mode_restarts < MAX_MODE_RESTARTS)
-        return restart_for_modes(sampler);
+        return restart_for_modes(sampler, modes);
     if (missed || verdict == SMC_CONVERGED || verdict == SMC_NOISY_FILTERS || !may_rerun) {
         sampler->extra.verdict = missed ? SMC_MISSED_MODE : verdict;
         return STATUS_OK;

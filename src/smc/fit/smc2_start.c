@@ -91,8 +91,11 @@ Status smc2_enlarge_filters(Smc2 *sampler, double factor, const char *reason, bo
         sampler->state.inner_particles, reason, sampler->posterior.tempering.times,
         fit->inference->series->length, inner);
     sampler->state.inner_particles = inner;
-    smc2_draw_ancestors(sampler, sampler->count);
-    smc2_fit_mixture(sampler, (NkRange){0, sampler->count}, sampler->reference);
+    /* A reference that holds the known modes is kept, since the particles may have lost some. */
+    if (sampler->extra.mode_restarts == 0) {
+        smc2_draw_ancestors(sampler, sampler->count);
+        smc2_fit_mixture(sampler, (NkRange){0, sampler->count}, sampler->reference);
+    }
     return smc2_restart_tempering(sampler, true);
 }
 
@@ -102,6 +105,7 @@ Status smc2_measure_noise(Smc2 *sampler, int draws, FilterNoise *noise) {
     int size = sampler->unknowns;
     draws = draws < sampler->count ? draws : sampler->count;
     smc2_draw_ancestors(sampler, draws);
+    sampler->proposals.up_to_date = false;
     for (int i = 0; i < draws; i++)
         copy_doubles(NK_ROW(sampler->previous, i, size),
                      NK_ROW(sampler->resampled, i, sampler->length), (size_t)size);

@@ -1,13 +1,8 @@
 #include "smc/smooth/smoothers.h"
 
-#include <string.h>
-
 #define DESCRIPTOR(name) &smoother_##name,
 
 const Smoother *smoother_named(const char *name) {
-    static const Smoother *const methods[] = {SMOOTHERS(DESCRIPTOR) NULL};
-    for (const Smoother *const *method = methods; name && *method; method++)
-        if (strcmp((*method)->name, name) == 0)
-            return *method;
-    return NULL;
+    static const void *const methods[] = {SMOOTHERS(DESCRIPTOR) NULL};
+    return find_named(methods, name);
 }
