@@ -134,8 +134,8 @@ int comm_rank(void) {
     return 0;
 }
 
-void comm_broadcast(void *data, size_t bytes) {
-    (void)data, (void)bytes;
+void comm_broadcast(void *data, size_t size) {
+    (void)data, (void)size;
 }
 
 void comm_broadcast_bytes(Arena *arena, Bytes *bytes) {

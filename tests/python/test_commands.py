@@ -280,7 +280,8 @@ def test_ranks_share_a_result_and_must_share_a_table(nestor):
         summaries.append(later.summary["parameters"])
     assert summaries[0] == summaries[1]
     policy = nestor.train("lqg.yaml", train={"iterations": 1}, evaluate={"episodes": 8}, comm=comm)
-    assert nestor.simulate("lqg.yaml", policy=policy, comm=comm).path.exists()
+    episodes = nestor.simulate("lqg.yaml", policy=policy, comm=comm)
+    assert episodes.path.stat().st_size > 0
     with pytest.raises(nestor.InputError, match="rank 1 and rank 0 were given different tables"):
         nestor.filter("nile.yaml", data=frame.assign(flow=frame.flow + comm.rank), comm=comm)
 

@@ -74,9 +74,9 @@ static Status check_renames(Arena *arena, const Table *table, Names fields, Loca
 /* Each rank has its own copy of a table in memory, where a file is read by the root alone. */
 static Status read_from_memory(Arena *arena, Run *run, const NestorTable *given, Table *table) {
     TRY(comm_agree(table_from_columns(arena, given, &run->files_digest, table)));
-    Digest on_root = run->files_digest;
+    uint64_t on_root = run->files_digest;
     comm_broadcast(&on_root, sizeof on_root);
-    return comm_agree(strcmp(on_root.hex, run->files_digest.hex) == 0
+    return comm_agree(on_root == run->files_digest
                           ? STATUS_OK
                           : BAD_INPUT(NOWHERE,
                                       "rank %d and rank 0 were given different tables as `%s`; "

@@ -162,7 +162,7 @@ typedef struct {
     char separator;
     int cells, wanted; /* the numbers of its cells, and of the wanted names among them */
     double fit;        /* see fit_of_rows */
-    bool complete;     /* it has every wanted name */
+    bool complete;     /* it has every wanted name, and no number */
 } Candidate;
 
 /* The fraction of the next few rows that have the line's width, and a value below one of its
@@ -211,7 +211,8 @@ static void assess_candidate(Candidate *header, Table *table) {
         }
     }
     header->cells = cells.count;
-    header->complete = header->wanted > 0 && header->wanted >= table->wanted.names.count;
+    header->complete =
+        numeric == 0 && header->wanted > 0 && header->wanted >= table->wanted.names.count;
     header->fit = has_label ? fit_of_rows(&arena, *header, is_label, table) : 0;
 }
 
