@@ -58,18 +58,38 @@ def log_rounded_normal(mean, sd, k):
     return mp.log(mp.ncdf(high) - mp.ncdf(low) if low < 0 else mp.ncdf(-low) - mp.ncdf(-high))
 
 
+def log_weibull(shape, scale, x):
+    return mp.log(shape / scale) + x_log_y(shape - 1, x / scale) - (x / scale) ** shape
+
+
+def log_von_mises(mean, concentration, x):
+    return concentration * mp.cos(x - mean) - mp.log(2 * mp.pi * mp.besseli(0, concentration))
+
+
+def log_beta_binomial(n, a, b, k):
+    def log_rising(start, count):
+        return mp.loggamma(start + count) - mp.loggamma(start)
+
+    ways = log_rising(n - k + 1, k) - mp.loggamma(k + 1)
+    return ways + log_rising(a, k) + log_rising(b, n - k) - log_rising(a + b, n)
+
+
 LOG_DENSITIES = {
     "normal": log_normal,
     "lognormal": lambda mean, sd, x: log_normal(mean, sd, mp.log(x)) - mp.log(x),
     "uniform": lambda low, high, x: -mp.log(high - low),
     "student_t": log_student_t,
     "laplace": lambda location, scale, x: -abs(x - location) / scale - mp.log(2 * scale),
+    "cauchy": lambda location, scale, x: log_student_t(mp.mpf(1), location, scale, x),
+    "von_mises": log_von_mises,
+    "weibull": log_weibull,
     "exponential": lambda rate, x: mp.log(rate) - rate * x,
     "gamma": log_gamma,
     "beta": log_beta,
     "half_normal": lambda sd, x: log_normal(0, sd, x) + mp.log(2),
     "bernoulli": lambda prob, k: mp.log(prob if k else 1 - prob),
     "binomial": log_binomial,
+    "beta_binomial": log_beta_binomial,
     "poisson": lambda mean, k: x_log_y(k, mean) - mean - mp.loggamma(k + 1),
     "negative_binomial": log_negative_binomial,
     "rounded_normal": log_rounded_normal,
@@ -91,9 +111,19 @@ def all_cases():
         for z in (0, 0.4, 30, 1e6):
             yield "normal", 0, size, -z * size
             yield "laplace", 0, size, z * size
+            yield "cauchy", 0, size, z * size
             yield "half_normal", size, z * size
             yield "exponential", size, z / size
         yield "uniform", -size, size, 0
+        for z in (0, 0.4, 3):
+            yield "von_mises", 0, size, z / math.sqrt(1 + size)
+            yield "von_mises", 1, 7 * z + min(size, 25), 5.5
+        for scale, hazard in itertools.product(SCALES, (1e-9, 0.7, 30)):
+            shape = min(max(size, 0.1), 1e7)
+            yield "weibull", shape, scale, scale * hazard ** (1 / shape)
+        for n, other in itertools.product((1, 40, 1e9), (1e-3, 7.3, 1e12)):
+            for k in counts_around(n * size / (size + other), math.sqrt(n) / 9, n) | {n}:
+                yield "beta_binomial", n, size, other, k
         for x in (1e-300, 0.9, 1e300):
             yield "lognormal", 0.5, min(max(size, 1e-30), 1e30), x
         for scale, z in itertools.product((1e-100, 3), (0, 1e-3, 2, 1e9, 1e150)):
@@ -136,7 +166,7 @@ def reference(function, numbers, nudged):
 def references():
     """Rows of (family, three arguments, value), with their log densities and tolerances."""
     # These multiply two of their numbers, and the product is rounded.
-    nudged = {"gamma": 1, "beta": 2, "binomial": 1, "negative_binomial": 0}
+    nudged = {"gamma": 1, "beta": 2, "weibull": 2, "binomial": 1, "negative_binomial": 0}
     rows, answers = [], []
     for family, *numbers in all_cases():
         at_an_end = family == "beta" and numbers[2] == 1
@@ -359,6 +389,14 @@ def tiny_dof(dof, *edges):
         (("student_t", 1e300, 0, 1), normal_limit(0, 1)),
         (("student_t", 1e17, 0, 1), normal_limit(0, 1)),
         (("student_t", 0.005, 0, 1), tiny_dof(0.005, 1e9, 1e100, 1e290)),
+        (("cauchy", 2, 3), exactly(stats.cauchy(2, 3), -2000, 0, 9, 3000)),
+        (("weibull", 0.02, 1), exactly(stats.weibull_min(0.02), 1e-140, 1e-20, 1, 1e40)),
+        (("weibull", 1e6, 1), exactly(stats.weibull_min(1e6), 1 - 6e-6, 1, 1 + 1.8e-6)),
+        (("von_mises", 0, 1e-300), exactly(stats.uniform(-np.pi, 2 * np.pi), -3.13, 0.2, 3)),
+        (("von_mises", 0, 2), exactly(stats.vonmises(2), -3, -1, 0.2, 2.5)),
+        (("von_mises", 1, 1e20), normal_limit(1, 1e-10)),
+        (("beta_binomial", 30, 0.3, 4), exactly(stats.betabinom(30, 0.3, 4), 0, 3, 24)),
+        (("beta_binomial", 30, 3e20, 1e20), exactly(stats.binom(30, 0.75), 15, 22, 28)),
         (("gamma", 1e24, 1e24), normal_limit(1, 1e-12)),
         (("gamma", 1e-3, 1e-3), exactly(stats.gamma(1e-3, scale=1e3), 1e-302, 1e-30, 1)),
         (("beta", 1e20, 3e20), normal_limit(0.25, (3 / 16 / 4e20) ** 0.5)),
@@ -383,7 +421,7 @@ def tiny_dof(dof, *edges):
     ids=lambda value: str(value) if isinstance(value[0], str) else "",
 )
 def test_samplers_are_right_at_extreme_arguments(headers, distribution, cdf):
-    rows = np.tile(row_of(*distribution), (40000, 1))
+    rows = np.tile(row_of(*distribution), (40000, 1)).astype(float)
     assert_follows(headers("draw", rows), *cdf)
     rows[:, 4] = headers("draw_position", rows)
     assert_follows(headers("constrain", rows), *cdf)

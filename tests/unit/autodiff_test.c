@@ -76,7 +76,8 @@ Test(autodiff, every_operation_has_its_derivative) {
 
 static Expression density_term(Graph *graph, Expression *x, int time_index, int choice) {
     NestorFamily family = (NestorFamily)choice;
-    Expression argument[] = {family == NESTOR_BINOMIAL ? graph_number(TIMES) : x[0], x[1], x[2]};
+    bool counts_trials = family == NESTOR_BINOMIAL || family == NESTOR_BETA_BINOMIAL;
+    Expression argument[] = {counts_trials ? graph_number(TIMES) : x[0], x[1], x[2]};
     NestorSupport support = nestor_traits(nestor_distribution(family, TIMES, 0, 0)).support;
     double datum = support.discrete ? fmod(time_index, support.high + 1) : 0.4 + 0.03 * time_index;
     return graph_log_density(graph, family, argument, datum);

@@ -15,6 +15,14 @@ static const char *const examples[] = {"normal(1, 2)",
                                        "student_t(3.5, 1, 2)",
                                        "student_t(0.8, 0, 1)",
                                        "laplace(1, 0.5)",
+                                       "cauchy(1, 0.5)",
+                                       "weibull(0.6, 2)",
+                                       "weibull(5, 2)",
+                                       "von_mises(1, 0)",
+                                       "von_mises(-2, 1.5)",
+                                       "von_mises(3, 80)",
+                                       "beta_binomial(12, 0.5, 0.8)",
+                                       "beta_binomial(300, 40, 9)",
                                        "exponential(3)",
                                        "gamma(2.5, 4)",
                                        "gamma(0.3, 1)",
@@ -220,7 +228,7 @@ Test(distributions, degenerate_limits_are_point_masses) {
 Test(distributions, values_outside_the_support_are_impossible_and_nan_arguments_invalid) {
     for (int i = 0; i < DISTRIBUTIONS; i++) {
         NestorDistribution distribution = parsed(examples[i]);
-        if (!nk_has_real_support(distribution))
+        if (!nk_has_real_support(distribution) && !nk_support(distribution).periodic)
             cr_expect_eq(nestor_log_density(distribution, -4), -INFINITY, "%s", examples[i]);
         if (nk_is_count(distribution))
             cr_expect_eq(nestor_log_density(distribution, 0.5), -INFINITY, "%s", examples[i]);

@@ -70,6 +70,11 @@ static void check_support(NestorDistribution distribution, NestorTraits traits, 
     cr_expect(support.has_low ? support.has_high || support.low == 0
                               : !support.has_high && !support.discrete,
               "%s", text);
+    if (support.periodic) {
+        EXPECT_NEAR(nestor_log_density(distribution, support.low + 1),
+                    nestor_log_density(distribution, support.high + 1), 1e-14);
+        return;
+    }
     if (support.has_low)
         cr_expect_eq(nestor_log_density(distribution, support.low - 1), -INFINITY, "%s", text);
     if (support.has_high)

@@ -234,4 +234,51 @@ NESTOR_INLINE NestorPartials nestor_student_t_partials(double dof, double locati
     return nestor_partials(0.5 * d_dof, weight * z / scale, (weight * z * z - 1) / scale);
 }
 
+NESTOR_INLINE double nestor_cauchy_lpdf(double location, double scale, double x) {
+    double w = fabs(x - location) * (1 / scale);
+    uint64_t huge = nestor_mask_above(w, 1e100); /* where w^2 could overflow */
+    return -log(M_PI * scale) -
+           nestor_log1p_positive(nestor_select(huge, w, w * w)) * nestor_select(huge, 2, 1);
+}
+
+/* The quantile function. */
+NESTOR_INLINE double nestor_standard_cauchy(double uniform) {
+    return sin(M_PI * (uniform - 0.5)) / sin(M_PI * nestor_min(uniform, 1 - uniform));
+}
+
+NESTOR_INLINE double nestor_cauchy_rng(double location, double scale, NestorStream *stream) {
+    return nestor_clamp(location + scale * nestor_standard_cauchy(nestor_random_uniform(stream)),
+                        -DBL_MAX, DBL_MAX);
+}
+
+NESTOR_INLINE NestorPartials nestor_cauchy_partials(double location, double scale, NESTOR_AT_X) {
+    double z = (x - location) / scale;
+    return nestor_partials(2 * z / (1 + z * z) / scale, (1 - 2 / (1 + z * z)) / scale, 0);
+}
+
+/* log(x / scale). Near 1 the ratio keeps more digits, and far from it the ratio could overflow. */
+NESTOR_INLINE double nestor_log_quotient(double x, double scale) {
+    double difference = log(x) - log(scale);
+    return nestor_select(nestor_mask_above(difference, 300), difference, log(x / scale));
+}
+
+NESTOR_INLINE double nestor_weibull_lpdf(double shape, double scale, double x) {
+    double nudged = nestor_nudge_from_zero(x);
+    double log_hazard = nestor_min(shape * nestor_log_quotient(nudged, scale), 1e3);
+    return nestor_if_possible(x >= 0, log(shape) - log(nudged) + log_hazard -
+                                          nestor_exp(log_hazard) +
+                                          nestor_log_limit_at_zero(shape, x));
+}
+
+NESTOR_INLINE double nestor_weibull_rng(double shape, double scale, NestorStream *stream) {
+    double log_ratio = log(-log(nestor_random_uniform(stream))) / shape;
+    return scale == 0 ? 0 : nestor_clamp_positive(scale * nestor_exp(log_ratio));
+}
+
+NESTOR_INLINE NestorPartials nestor_weibull_partials(double shape, double scale, NESTOR_AT_X) {
+    double log_ratio = nestor_log_quotient(nestor_nudge_from_zero(x), scale);
+    double excess = 1 - nestor_exp(shape * log_ratio);
+    return nestor_partials(1 / shape + log_ratio * excess, -shape / scale * excess, 0);
+}
+
 #endif

@@ -37,6 +37,35 @@ NESTOR_INLINE NestorPartials nestor_binomial_partials(double n, double prob, NES
     return nestor_partials(0, nestor_x_over_y(x, prob) - nestor_x_over_y(n - x, 1 - prob), 0);
 }
 
+/* By Bayes' rule the mass is likelihood x prior / posterior, at any probability. At the posterior
+ * mean none of the three is much larger than the result. Success and failure are swapped if need
+ * be, so that this probability is the smaller one. */
+NESTOR_INLINE double nestor_beta_binomial_lpdf(double n, double a, double b, double k) {
+    uint64_t swap = nestor_mask_above((a + k) / (b + (n - k)), 1);
+    double rare = nestor_select(swap, n - k, k);
+    double rare_prior = nestor_select(swap, b, a);
+    double common_prior = nestor_select(swap, a, b);
+    double prob = nestor_max((rare_prior + rare) / (a + b + n), DBL_MIN);
+    double log_mass =
+        nestor_log_binomial(n, prob, rare) +
+        nestor_log_logit_beta(rare_prior, common_prior, prob, 1 - prob) -
+        nestor_log_logit_beta(rare_prior + rare, common_prior + (n - rare), prob, 1 - prob);
+    return nestor_if_possible(nestor_and(nestor_is_count(k), k <= n), log_mass);
+}
+
+NESTOR_INLINE double nestor_beta_binomial_rng(double n, double a, double b, NestorStream *stream) {
+    double logit = nestor_random_logit_beta(stream, a, b);
+    double minority = nestor_binomial_rng(n, 1 / (1 + exp(fabs(logit))), stream);
+    return logit > 0 ? n - minority : minority;
+}
+
+NESTOR_INLINE NestorPartials nestor_beta_binomial_partials(double n, double a, double b,
+                                                           NESTOR_AT_X) {
+    double shared = nestor_digamma(a + b) - nestor_digamma(a + b + n);
+    return nestor_partials(0, nestor_digamma(a + x) - nestor_digamma(a) + shared,
+                           nestor_digamma(b + (n - x)) - nestor_digamma(b) + shared);
+}
+
 NESTOR_INLINE double nestor_poisson_lpdf(double mean, double k) {
     return nestor_if_possible(nestor_is_count(k), nestor_log_poisson(mean, k));
 }

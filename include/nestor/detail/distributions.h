@@ -10,6 +10,7 @@
 #ifndef NESTOR_DETAIL_DISTRIBUTIONS_H
 #define NESTOR_DETAIL_DISTRIBUTIONS_H
 
+#include "circular.h"
 #include "discrete.h"
 
 /* The case of a switch that calls a family's function with its n arguments, and then one more. */

@@ -1,6 +1,7 @@
 /* The table of the families of distributions. A new family needs a row here, and three functions in
- * continuous.h or discrete.h. The rows may be in any order, and no stored file holds their numbers.
- * Wherever the family is a constant, as at every `sample`, the compiler folds the table away. */
+ * continuous.h, circular.h or discrete.h. The rows may be in any order, and no stored file holds
+ * their numbers. Wherever the family is a constant, as at every `sample`, the compiler folds the
+ * table away. */
 #ifndef NESTOR_DETAIL_FAMILIES_H
 #define NESTOR_DETAIL_FAMILIES_H
 
@@ -30,6 +31,7 @@ NESTOR_INLINE double nestor_round_to_count(double x) {
 typedef struct {
     bool discrete, has_low, has_high; /* these depend on the family alone */
     double low, high;
+    bool periodic; /* draws lie between the ends, and the density repeats beyond them */
 } NestorSupport;
 
 typedef struct {
@@ -41,11 +43,12 @@ typedef struct {
 } NestorTraits;
 
 // clang-format off
-#define NESTOR_REALS {false, false, false, -INFINITY, INFINITY}
-#define NESTOR_HALF_LINE {false, true, false, 0, INFINITY}
-#define NESTOR_INTERVAL(low, high) {false, true, true, low, high}
-#define NESTOR_COUNTS {true, true, false, 0, INFINITY}
-#define NESTOR_COUNTS_UP_TO(high) {true, true, true, 0, high}
+#define NESTOR_REALS {false, false, false, -INFINITY, INFINITY, false}
+#define NESTOR_HALF_LINE {false, true, false, 0, INFINITY, false}
+#define NESTOR_INTERVAL(low, high) {false, true, true, low, high, false}
+#define NESTOR_CIRCLE(centre) {false, true, true, (centre) - M_PI, (centre) + M_PI, true}
+#define NESTOR_COUNTS {true, true, false, 0, INFINITY, false}
+#define NESTOR_COUNTS_UP_TO(high) {true, true, true, 0, high, false}
 
 /* X(ID, name, number of arguments, their names, their requirement in words, support, loop_free,
  *   valid, degenerate, point)
@@ -63,6 +66,12 @@ typedef struct {
       c == 0, b) \
     X(LAPLACE, laplace, 2, "location, scale", "scale >= 0", NESTOR_REALS, true, \
       nestor_and(nestor_finite(a), nestor_is_nonnegative(b)), b == 0, a) \
+    X(CAUCHY, cauchy, 2, "location, scale", "scale >= 0", NESTOR_REALS, true, \
+      nestor_and(nestor_finite(a), nestor_is_nonnegative(b)), b == 0, a) \
+    X(VON_MISES, von_mises, 2, "mean, concentration", "concentration >= 0", NESTOR_CIRCLE(a), \
+      false, nestor_and(nestor_finite(a), nestor_is_nonnegative(b)), false, 0) \
+    X(WEIBULL, weibull, 2, "shape, scale", "shape > 0 and scale >= 0", NESTOR_HALF_LINE, true, \
+      nestor_and(nestor_is_positive(a), nestor_is_nonnegative(b)), b == 0, b) \
     X(EXPONENTIAL, exponential, 1, "rate", "rate > 0", NESTOR_HALF_LINE, true, \
       nestor_is_positive(a), false, 0) \
     X(GAMMA, gamma, 2, "shape, rate", "shape >= 0 and rate > 0", NESTOR_HALF_LINE, false, \
@@ -76,6 +85,10 @@ typedef struct {
     X(BINOMIAL, binomial, 2, "n, prob", "a whole n >= 0 and 0 <= prob <= 1", \
       NESTOR_COUNTS_UP_TO(a), false, \
       nestor_and(nestor_is_count(a), nestor_is_probability(b)), a == 0 || b == 0 || b == 1, a * b) \
+    X(BETA_BINOMIAL, beta_binomial, 3, "n, a, b", "a whole n >= 0, a > 0 and b > 0", \
+      NESTOR_COUNTS_UP_TO(a), false, \
+      nestor_and(nestor_is_count(a), nestor_and(nestor_is_positive(b), nestor_is_positive(c))), \
+      a == 0, 0) \
     X(POISSON, poisson, 1, "mean", "mean >= 0", NESTOR_COUNTS, false, \
       nestor_is_nonnegative(a), a == 0, 0) \
     X(NEGATIVE_BINOMIAL, negative_binomial, 2, "mean, size", "mean >= 0 and size > 0", \
