@@ -1,5 +1,6 @@
 #include "config/binding.h"
 
+#include "base/arithmetic.h"
 #include "base/progress.h"
 #include "config/entries.h"
 #include "model/distribution.h"
@@ -183,7 +184,7 @@ Status binding_read_overridden(Arena *arena, const Tree *run, const Tree *overri
 static Tree *canonical_copy(Arena *arena, const Tree *entry) {
     double number = 0;
     NestorDistribution distribution;
-    if (tree_is_scalar(entry) && text_to_number(entry->text, &number))
+    if (tree_is_scalar(entry) && arithmetic_evaluate(entry->text, &number))
         return tree_number(arena, number);
     if (tree_is_scalar(entry) && strchr(entry->text, '(') &&
         read_prior(arena, entry, &distribution) == STATUS_OK)

@@ -1,5 +1,8 @@
 #include "config/entries.h"
 
+#include "base/arithmetic.h"
+#include "model/distribution.h"
+
 #include <string.h>
 
 const Tree *entry_find(const Tree *run, const char *section, const char *field) {
@@ -30,9 +33,9 @@ const Tree *entry_next(EntryIterator *iterator) {
 }
 
 Status entry_read_number(const Tree *item, const char *name, double *value) {
-    if (tree_is_scalar(item) && text_to_number(item->text, value))
+    if (tree_is_scalar(item) && arithmetic_evaluate(item->text, value))
         return STATUS_OK;
-    bool distribution = tree_is_scalar(item) && strchr(item->text, '(');
+    bool distribution = tree_is_scalar(item) && distribution_is_named(item->text);
     return BAD_INPUT(item->location, "'%s' needs a finite number such as -1.5 or 2e-3, not '%s'%s",
                      name, tree_is_scalar(item) ? item->text : "...",
                      distribution ? "; a distribution goes under `priors`" : "");

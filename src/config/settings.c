@@ -1,5 +1,6 @@
 #include "config/settings.h"
 
+#include "base/arithmetic.h"
 #include "base/dates.h"
 #include "config/setting_table.h"
 #include "config/yaml.h"
@@ -107,8 +108,9 @@ static const char *auto_word(const Setting *setting) {
 static Status read_number(Arena *arena, const Setting *setting, const Tree *node, double *number) {
     bool integer =
         setting->type == INTEGER || setting->type == SEED || setting->type == LAYER_WIDTHS;
-    if (tree_is_scalar(node) && text_to_number(node->text, number) && *number >= setting->low &&
-        *number <= setting->high && (!integer || *number == floor(*number)))
+    if (tree_is_scalar(node) && arithmetic_evaluate(node->text, number) &&
+        *number >= setting->low && *number <= setting->high &&
+        (!integer || *number == floor(*number)))
         return STATUS_OK;
     const char *range = setting->low == POSITIVE ? " above 0"
                         : setting->low == -NO_LIMIT
@@ -154,7 +156,8 @@ static Status read_list(Arena *arena, const Setting *setting, const Tree *node, 
 static Status read_interval(Arena *arena, const Setting *setting, const Tree *node,
                             IntervalSetting *interval) {
     *interval = (IntervalSetting){0};
-    if (!tree_is_scalar(node) || !(isalpha((unsigned char)*node->text) || *node->text == '_'))
+    if (!tree_is_scalar(node) || !(isalpha((unsigned char)*node->text) || *node->text == '_') ||
+        strpbrk(node->text, "+-*/^("))
         return read_number(arena, setting, node, &interval->length);
     interval->action = node->text;
     return STATUS_OK;
@@ -337,7 +340,7 @@ const char *settings_largest(const Settings *settings, const char *const *sectio
             continue;
         const void *field = (const char *)settings + setting->offset;
         double default_size = 0;
-        if (!text_to_number(setting->default_text, &default_size))
+        if (!arithmetic_evaluate(setting->default_text, &default_size))
             default_size = 64;
         double ratio =
             (setting->type == INTEGER ? *(const int *)field : ((const Widths *)field)->width[0]) /

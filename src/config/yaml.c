@@ -103,6 +103,13 @@ static void store_anchor(Reader *reader, const char *name, const Tree *tree) {
     *(Tree **)check_allocation(tsearch(anchor, &reader->anchors, compare_keys)) = anchor;
 }
 
+static bool has_open_parenthesis(const char *text) {
+    int open = 0;
+    for (; *text; text++)
+        open += (*text == '(') - (*text == ')');
+    return open > 0;
+}
+
 /* `in_flow` means inside {...} or [...]. */
 static Status read_scalar(Reader *reader, bool in_flow, Tree *tree) {
     struct fy_token *token = reader->event->scalar.value;
@@ -111,7 +118,7 @@ static Status read_scalar(Reader *reader, bool in_flow, Tree *tree) {
     tree->kind = plain ? TREE_WORD : TREE_TEXT;
     if (!tree->text[0] || (plain && (!strcmp(tree->text, "~") || !strcmp(tree->text, "null"))))
         tree->kind = TREE_EMPTY;
-    if (plain && in_flow && strchr(tree->text, '(') && !strchr(tree->text, ')'))
+    if (plain && in_flow && has_open_parenthesis(tree->text))
         return BAD_INPUT(tree->location,
                          "inside {...} or [...], YAML splits a distribution at its comma; put it "
                          "in quotes, as in \"normal(0, 1)\"");

@@ -1,5 +1,6 @@
 #include "model/distribution.h"
 
+#include "base/arithmetic.h"
 #include "base/sorting.h"
 #include "base/text.h"
 #include "kernel/model/unconstrained.h"
@@ -43,6 +44,14 @@ static Status find_family(Arena *arena, const char *name, Location location, Nes
     return STATUS_OK;
 }
 
+bool distribution_is_named(const char *text) {
+    size_t length = strcspn(text, " (");
+    for (int i = 0; i < NESTOR_FAMILY_COUNT; i++)
+        if (strlen(families[i].name) == length && strncmp(families[i].name, text, length) == 0)
+            return true;
+    return false;
+}
+
 Status distribution_parse(Arena *arena, const char *text, Location location,
                           NestorDistribution *distribution) {
     char *name = arena_printf(arena, "%s", text + strspn(text, " "));
@@ -62,9 +71,9 @@ Status distribution_parse(Arena *arena, const char *text, Location location,
     double argument[3] = {0};
     int count = 0;
     for (char *word = strsep(&rest, ","); word; word = strsep(&rest, ","), count++)
-        if (count < 3 && !text_to_number(word, &argument[count]))
+        if (count < 3 && !arithmetic_evaluate(word, &argument[count]))
             return BAD_INPUT(location,
-                             "in %s, '%s' is not a number; write %s(%s) with plain numbers", text,
+                             "in %s, '%s' is not a number; write %s(%s) with finite numbers", text,
                              word + strspn(word, " "), name, families[family].arguments);
     if (count != families[family].arity)
         return BAD_INPUT(location, "%s has %d argument%s; write %s(%s)", text, count,

@@ -23,4 +23,7 @@ bool distribution_is_degenerate(NestorDistribution distribution, double *value);
 /* The entropy of a prior in its unconstrained coordinate, or NaN if quadrature cannot find it. */
 double distribution_unconstrained_entropy(NestorDistribution prior);
 
+/* Whether the text starts with the name of a family. */
+bool distribution_is_named(const char *text);
+
 #endif

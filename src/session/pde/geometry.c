@@ -1,5 +1,6 @@
 #include "session/pde/geometry.h"
 
+#include "base/arithmetic.h"
 #include "config/entries.h"
 #include "session/pde/boundary_kinds.h"
 
@@ -12,7 +13,7 @@ static Status require_keys(Arena *arena, const Tree *map, Names keys, const char
 }
 
 static bool is_number(const Tree *node, double *number) {
-    return node && tree_is_scalar(node) && text_to_number(node->text, number);
+    return node && tree_is_scalar(node) && arithmetic_evaluate(node->text, number);
 }
 
 static Status read_axis(Arena *arena, const Tree *map, NkAxis *axis) {

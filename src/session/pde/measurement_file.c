@@ -1,5 +1,6 @@
 #include "session/pde/measurement_file.h"
 
+#include "base/arithmetic.h"
 #include "io/csv/source.h"
 #include "io/csv/time_column.h"
 #include "io/hdf5/used_data.h"
@@ -52,7 +53,7 @@ static Status read_noise(const Run *run, int field, MeasurementNoise *noise) {
     noise->parameter = names_find(model->params.elements, text);
     for (int i = 0; i < run->problem.unknowns; i++)
         noise->is_fitted |= run->problem.unknown_index[i] == noise->parameter;
-    if (noise->parameter >= 0 || (text_to_number(text, &noise->sd) && noise->sd > 0))
+    if (noise->parameter >= 0 || (arithmetic_evaluate(text, &noise->sd) && noise->sd > 0))
         return STATUS_OK;
     return BAD_INPUT(
         given ? given->location : run_location(run, "data.noise"),
