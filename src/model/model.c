@@ -165,7 +165,8 @@ static Status load_outline(Arena *arena, Model *model, Library *library) {
     return STATUS_OK;
 }
 
-/* Collective. Sets model->field_flow, which is needed only if OBSERVE may loop or index. */
+/* Collective. Sets model->field_flow, which is needed only if OBSERVE may loop or index, or has
+ * a `factor`. */
 static Status find_field_flow(Arena *arena, Model *model) {
     int count = model->observation.elements.count;
     size_t capacity = (size_t)count * sizeof " X(1000)";
@@ -214,10 +215,11 @@ static Status analyse_side_effects(Arena *arena, const Library *outline, Model *
             arena_printf(arena, "%s#define NK_LOOPS_%s %d\n#define NK_INDEXES_%s %d\n",
                          model->watch_shape, *word, loops, *word, indexes);
         model->may_crash |= loops;
-        if (strcmp(*word, "OBSERVE") == 0 && model->block_line[NK_OBSERVE] && (loops || indexes))
-            TRY(find_field_flow(arena, model));
+        model->observe_is_watched |=
+            strcmp(*word, "OBSERVE") == 0 && model->block_line[NK_OBSERVE] && (loops || indexes);
     }
-    return STATUS_OK;
+    return model->observe_is_watched || model->factor_line ? find_field_flow(arena, model)
+                                                           : STATUS_OK;
 }
 
 static int first_factor_line(const Library *library) {

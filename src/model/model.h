@@ -40,9 +40,9 @@ typedef struct {
     int factor_line;                    /* the line of the first `factor` in OBSERVE, or 0 */
     bool uses_dt, observe_uses_time;    /* whether TRANSITION uses dt, and OBSERVE uses t */
     bool transition_uses_time;
-    bool has_state_noise; /* INITIAL or TRANSITION samples, draws or has a `factor` */
-    /* [observation.elements.count] NULL if OBSERVE can neither loop for ever nor index out of
-     * range. */
+    bool has_state_noise;    /* INITIAL or TRANSITION samples, draws or has a `factor` */
+    bool observe_is_watched; /* OBSERVE may loop for ever, or index out of range */
+    /* [observation.elements.count] NULL unless OBSERVE is watched, or has a `factor`. */
     const FieldFlow *field_flow;
     bool is_pde; /* if so, `state` holds its FIELDS, and its blocks are in pde_line */
     int pde_line[PDE_BLOCKS];

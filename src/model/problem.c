@@ -62,7 +62,7 @@ static const char *kernel_group_defines(Arena *arena, unsigned kernels) {
 /* The first observation element that may control a loop or an index in OBSERVE before it is set,
  * when it is still NaN; or -1. */
 static int first_control_field(const Model *model) {
-    for (int i = 0; model->field_flow && i < model->observation.elements.count; i++)
+    for (int i = 0; model->observe_is_watched && i < model->observation.elements.count; i++)
         if (model->field_flow[i].controls)
             return i;
     return -1;

@@ -130,6 +130,44 @@ def test_a_frequency_that_only_the_later_rows_show_is_found_under_a_kalman_filte
     assert_posterior(fit(), ["w"], w, log_likelihood + log_cell - np.log(2.9), 0.05)
 
 
+@pytest.mark.parametrize("centre", [300, 101325])
+@pytest.mark.parametrize("reading", ["y->v", "in->w"])
+def test_a_mode_far_in_the_tail_of_a_cauchy_prior_is_found(centre, reading):
+    """The outliers' density is flat, so the likelihood has no slope where the prior has draws."""
+    readings = centre + np.array([-0.5, 0.25, 1, 0, -0.15, 0.6, -1, 0.4])
+    write_problem(
+        "PARAMS(m);\nINPUT(w);\nOBSERVATION(v);\nOBSERVE {\n"
+        f"    double z = {reading} - p->m;\n"
+        "    double density = 0.95 * exp(-z * z / 2) / sqrt(2 * M_PI) + 5e-5;\n"
+        f"    factor(log(density){'' if reading == 'y->v' else ' + y->v'});\n}}",
+        {"m": "cauchy(0, 2.5)"},
+        {
+            "time": range(8),
+            "w": readings * (reading == "in->w"),
+            "v": readings * (reading == "y->v"),
+        },
+    )
+    m, log_cell = midpoints(centre - 10, centre + 10, 20000)
+    log_weight = np.log(0.95 * stats.norm.pdf(np.c_[readings], m) + 5e-5).sum(axis=0)
+    log_weight += stats.cauchy.logpdf(m, 0, 2.5) + log_cell
+    for seed in range(1, 7):
+        assert_posterior(fit(f"--seed {seed} --force"), ["m"], m, log_weight, 0.1)
+
+
+def test_a_far_mode_at_no_value_of_the_data_is_found():
+    readings = np.array([10.01, 9.99, 10.0, 10.02, 9.98, 10.0])
+    write_problem(
+        "PARAMS(m);\nOBSERVATION(v);\nOBSERVE { sample(y->v, student_t(4, p->m / 1e4, 0.02)); }",
+        {"m": "cauchy(0, 2.5)"},
+        {"v": readings},
+    )
+    m, log_cell = midpoints(9e4, 11e4, 20000)
+    log_weight = stats.t.logpdf(np.c_[readings], 4, m / 1e4, 0.02).sum(axis=0)
+    log_weight += stats.cauchy.logpdf(m, 0, 2.5) + log_cell
+    for seed in range(1, 4):
+        assert_posterior(fit(f"--seed {seed} --force"), ["m"], m, log_weight, 0.1)
+
+
 def write_tones(nuisances):
     """The early rows have one frequency, and the later ones another. Returns f's log weights."""
     random = np.random.default_rng(4)

@@ -94,8 +94,9 @@ typedef struct {
     bool nudges;          /* input: a probe takes the next double, not the ends of the range */
     int probe_budget;     /* input: the probes that may still be made */
     bool may_be_assigned; /* input: from the code, for a block that cannot be probed */
-    bool sampled, assigned, untouched; /* by some call */
-    bool read, unread; /* a probe changed the log density; a probe left a finite one unchanged */
+    bool may_be_read; /* input: from the code, since probes may all fall where a density is flat */
+    bool sampled, assigned, untouched;                    /* by some call */
+    bool read;                                            /* a probe changed the log density */
     int min_factors_if_sampled, min_factors_if_untouched; /* counts of `factor` calls */
     uint64_t factors_with_sample; /* bit set: the factors of the calls that sampled the field */
     uint64_t nonzero_if_sampled, nonzero_if_untouched; /* bit sets: factors with a non-zero term */

@@ -22,7 +22,6 @@ NK_COLD void nk_probe_field(const NkCall *call, const double *observation, const
         nk_trace_data(call, NULL, given, &other);
         use->assigned |= !other.site[field].line && other.fields[field] != given[field];
         use->read |= !nk_same(other.log_density, trace->log_density);
-        use->unread |= nestor_finite(trace->log_density) && other.log_density == trace->log_density;
     }
 }
 

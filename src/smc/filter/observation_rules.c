@@ -15,7 +15,8 @@ NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
                             NK_ROW(series->observation, time_index, series->observation_size)[i]);
         }
         const FieldFlow *flow = problem->model->field_flow;
-        if (flow) {
+        use[i].may_be_read = problem->model->observe_is_watched || (flow && flow[i].read);
+        if (problem->model->observe_is_watched) {
             use[i].may_be_assigned = flow[i].assigned;
             continue;
         }
@@ -27,12 +28,12 @@ NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
     return use;
 }
 
-/* The set of factors that account for an unsampled datum. It is all of them if they read it, if
- * every call that leaves it untouched has an extra factor, or if the audit could not tell.
+/* The set of factors that account for an unsampled datum. It is all of them if they read it,
+ * or if every call that leaves it untouched has an extra factor.
  * Otherwise it is those that never occur with its `sample`. */
 static uint64_t accounting_factors(NkFieldUse use) {
     if (!use.sampled)
-        return use.read || !use.unread ? UINT64_MAX : 0;
+        return use.read || use.may_be_read ? UINT64_MAX : 0;
     if (use.read || (use.untouched && use.min_factors_if_untouched > use.min_factors_if_sampled))
         return UINT64_MAX;
     /* A factor that the inputs switch on, as in `in->censored * log(cdf)`, counts even where its
@@ -44,7 +45,7 @@ static uint64_t accounting_factors(NkFieldUse use) {
 
 int observation_rules_decide(const Problem *problem, const NkFieldUse *use, int traits,
                              NkFieldRule *rule) {
-    const FieldFlow *flow = problem->model->field_flow;
+    const FieldFlow *flow = problem->model->observe_is_watched ? problem->model->field_flow : NULL;
     bool all_unset = !flow && (traits & NK_TRIED_UNSET) && !(traits & NK_READS_DATA_FIRST);
     int unused = -1;
     for (int i = problem->model->observation.elements.count - 1; i >= 0; i--) {

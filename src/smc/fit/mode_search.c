@@ -11,7 +11,11 @@ enum { MAX_SCAN = 1024, MAX_EXACT_SCANS = 16384, MAX_NOISY_SCANS = 2048 };
 
 /* A scan's peak counts if its log density is this far above the valley that parts it from the known
  * mode, and it is this many widths from any higher peak. */
-static const double MIN_PROMINENCE = 3, MIN_SEPARATION = 5;
+static const double MIN_EXACT_PROMINENCE = 1, MIN_NOISY_PROMINENCE = 3, MIN_SEPARATION = 5;
+
+/* A scan follows each tail of a prior for this many doublings, or until the log density has fallen
+ * this far below the median's. */
+static const double TAIL_DOUBLINGS = 20, MAX_PRIOR_FALL = 50;
 
 /* A gradient by differences costs more than a tape's, so it gets half of the starts. */
 enum { SCREENED_DRAWS = 1024, TAPED_STARTS = 64, TAPED_PEAKS = 32 };
@@ -87,13 +91,60 @@ static Status scan(const Search *search, int unknown, const double *coordinate, 
                                    (Draws){point, (size_t)size, count}, log_density, NULL);
 }
 
+static double log_prior_at(NestorDistribution prior, double coordinate) {
+    return nk_log_prior(prior, coordinate, nk_constrain(prior, coordinate));
+}
+
+/* Sets coordinate[] to at most `limit` of value[count], unconstrained, and returns how many. */
+static int pick_values(NestorDistribution prior, const double *value, int count, int limit,
+                       double *coordinate) {
+    /* Steps of the golden ratio cannot fall in with the period of a table's columns. */
+    double step = count > limit ? count * (sqrt(5) - 1) / 2 : 1;
+    int picked = count < limit ? count : limit;
+    for (int i = 0; i < picked; i++)
+        coordinate[i] = nk_unconstrain(prior, value[(int)fmod(i * step, count)]);
+    return picked;
+}
+
+/* A heavy-tailed prior lets the data put a mode where it has no draws. So its sorted draws, in
+ * coordinate[draws], are joined by a geometric series in each tail, and by values from the data, at
+ * which a location's peak lies however narrow it is. Returns the new count, at most 5/4 of the old.
+ */
+static int extend_scan(const Problem *problem, int unknown, double *coordinate, int draws) {
+    NestorDistribution prior = problem->prior[unknown];
+    const TimeSeries *series = problem->series;
+    int each = draws / 16;
+    int end = draws;
+    double median = coordinate[draws / 2];
+    for (int i = 1; i <= each; i++) {
+        double factor = exp2(TAIL_DOUBLINGS * i / each);
+        coordinate[end++] = median + factor * (coordinate[each] - median);
+        coordinate[end++] = median + factor * (coordinate[draws - 1 - each] - median);
+    }
+    end += pick_values(prior, series->observation, series->length * series->observation_size, each,
+                       coordinate + end);
+    end += pick_values(prior, problem->covariates.value,
+                       problem->covariates.count * problem->model->input.elements.count, each,
+                       coordinate + end);
+    double min_log_prior = log_prior_at(prior, median) - MAX_PRIOR_FALL;
+    int count = draws;
+    for (int i = draws; i < end; i++)
+        if (isfinite(coordinate[i]) && log_prior_at(prior, coordinate[i]) > min_log_prior)
+            coordinate[count++] = coordinate[i];
+    sort_doubles(coordinate, (size_t)count);
+    return count;
+}
+
 /* Walks value[] from index `first` up to but not including `end`, in either direction. Appends
  * minus the height of each peak, with its index, to peak[*count]. */
-static void find_peaks(const double *value, int first, int end, IndexedValue *peak, int *count) {
+static void find_peaks(const Search *search, const double *value, int first, int end,
+                       IndexedValue *peak, int *count) {
+    double prominence = inference_is_noisy(search->posterior->inference) ? MIN_NOISY_PROMINENCE
+                                                                         : MIN_EXACT_PROMINENCE;
     double valley = INFINITY;
     for (int i = first, step = end > first ? 1 : -1; i != end; i += step) {
         valley = fmin(valley, value[i]);
-        if (value[i] > valley + MIN_PROMINENCE && (i + step == end || value[i] > value[i + step])) {
+        if (value[i] > valley + prominence && (i + step == end || value[i] > value[i + step])) {
             peak[(*count)++] = (IndexedValue){-value[i], (size_t)i};
             valley = value[i];
         }
@@ -114,23 +165,26 @@ static bool is_new_peak(const Search *search, int first, int unknown, double coo
  * scanned by itself, outwards from the known point, and the highest peaks are starts. */
 static Status start_from_scans(Search *search, int budget, int max_peaks) {
     int size = search->size;
-    int length = round_up_to_vector(fmin((double)budget / size, MAX_SCAN));
-    const double *drawn = draw_from_prior(search, length);
+    int draws = round_up_to_vector(fmin((double)budget / size, MAX_SCAN));
+    int length = draws + draws / 4;
+    const double *drawn = draw_from_prior(search, draws);
     double *coordinate = ARENA_NEW(search->arena, double, size *length);
     double *log_density = ARENA_NEW(search->arena, double, size *length);
     IndexedValue *peak = ARENA_NEW(search->arena, IndexedValue, size * length);
     int count = 0;
     for (int unknown = 0; unknown < size; unknown++) {
         int first = unknown * length;
-        int above = first;
-        for (int i = 0; i < length; i++) {
+        for (int i = 0; i < draws; i++)
             coordinate[first + i] = NK_CELL(drawn, i, size, unknown);
-            above += coordinate[first + i] < search->known[unknown];
-        }
-        sort_doubles(coordinate + first, (size_t)length);
-        TRY(scan(search, unknown, coordinate + first, length, log_density + first));
-        find_peaks(log_density, above, first + length, peak, &count);
-        find_peaks(log_density, above - 1, first - 1, peak, &count);
+        sort_doubles(coordinate + first, (size_t)draws);
+        int end = first + extend_scan(search->posterior->inference->problem, unknown,
+                                      coordinate + first, draws);
+        int above = first;
+        while (above < end && coordinate[above] < search->known[unknown])
+            above++;
+        TRY(scan(search, unknown, coordinate + first, end - first, log_density + first));
+        find_peaks(search, log_density, above, end, peak, &count);
+        find_peaks(search, log_density, above - 1, first - 1, peak, &count);
     }
     sort_indexed(peak, (size_t)count);
     int first_start = search->starts;
@@ -193,9 +247,11 @@ Status mode_search(LogPosterior *posterior, PointGroup *points, const double *kn
     for (int i = 0; i < size; i++)
         search.width[i] = fmin(search.width[i], inference->typical_scale[i]);
     comm_broadcast(search.width, (size_t)size * sizeof *search.width);
+    /* The draw with the highest likelihood may be alone in its mode. */
+    add_start(&search, known);
     if (has_gradient(inference)) {
         int divisor = inference->tape ? 1 : 2;
-        TRY(start_from_prior(&search, TAPED_STARTS / divisor));
+        TRY(start_from_prior(&search, TAPED_STARTS / divisor - 1));
         TRY(start_from_scans(&search, MAX_EXACT_SCANS / divisor, TAPED_PEAKS / divisor));
         return laplace_find_modes(posterior, points,
                                   (Draws){search.start, (size_t)size, search.starts}, search.width,

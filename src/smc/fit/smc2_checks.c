@@ -16,7 +16,7 @@ static const double STUCK_TO_ENLARGE = 0.005, STUCK_TO_FAIL = 0.05;
  * survive. Where an observation's sd nears 0, it holds about this many times their mass. */
 static const double MISSED_PER_STUCK = 3;
 
-static const double MIN_DECORRELATION = 0.7;
+static const double MIN_DECORRELATION = 0.7, MAX_LATE_LOG_MASS = 2;
 
 /* The smaller of the ESSs of one coordinate's location and of its spread. */
 static double coordinate_ess(const Smc2 *sampler, int coordinate) {
@@ -156,6 +156,13 @@ static Status check_modes(Smc2 *sampler, StudentMixture modes, bool *missed) {
     return missed_modes_find(sampler->fit->inference, draws, modes, missed);
 }
 
+/* If the evidence is far above the SMC product, most of the mass was found by the moves and not by
+ * the weights, and the particles that have not moved there yet are too many. */
+static bool found_mass_late(const Smc2 *sampler) {
+    return sampler->extra.funnel_repeats == 0 && sampler->extra.mode_restarts < 2 &&
+           sampler->extra.evidence.value > sampler->state.log_evidence + MAX_LATE_LOG_MASS;
+}
+
 Status smc2_diagnose(Smc2 *sampler) {
     Fit *fit = sampler->fit;
     FilterNoise noise = {0, 0};
@@ -177,6 +184,7 @@ Status smc2_diagnose(Smc2 *sampler) {
         student_mixture_create(&(Memory){.arena = &arena, .backend = fit->inference->backend},
                                sampler->unknowns, sampler->reference.capacity);
     TRY(verdict == SMC_NOISY_FILTERS ? STATUS_OK : check_modes(sampler, modes, &missed));
+    missed |= verdict == SMC_CONVERGED && found_mass_late(sampler);
     if (missed && sampler->extra.mode_restarts < MAX_MODE_RESTARTS)
         return restart_for_modes(sampler, modes);
     if (missed || verdict == SMC_CONVERGED || verdict == SMC_NOISY_FILTERS || !may_rerun) {
