@@ -73,8 +73,9 @@ Status distribution_parse(Arena *arena, const char *text, Location location,
     for (char *word = strsep(&rest, ","); word; word = strsep(&rest, ","), count++)
         if (count < 3 && !arithmetic_evaluate(word, &argument[count]))
             return BAD_INPUT(location,
-                             "in %s, '%s' is not a number; write %s(%s) with finite numbers", text,
-                             word + strspn(word, " "), name, families[family].arguments);
+                             "in %s, '%s' is not a number; write %s(%s) with finite numbers, "
+                             "which may use + - * / ^, pi, log(x), exp(x) and sqrt(x)",
+                             text, word + strspn(word, " "), name, families[family].arguments);
     if (count != families[family].arity)
         return BAD_INPUT(location, "%s has %d argument%s; write %s(%s)", text, count,
                          count == 1 ? "" : "s", name, families[family].arguments);

@@ -15,10 +15,10 @@ typedef struct {
     const char *name;
     double *values;
     size_t count;
-    bool grows; /* a shorter run's array, or an older release's, is a prefix of it */
     /* If not NULL, `values` is on the device, and has `count` for each of this rank's filters. */
     const Islands *islands;
     Box box;       /* if it has axes, it describes `values`; count, grows and islands are unused */
+    bool grows;    /* a shorter run's array, or an older release's, is a prefix of it */
     bool optional; /* older checkpoints lack it, and it then keeps its initial values */
 } CheckpointField;
 

@@ -274,8 +274,8 @@ void filter_batch_moments(const FilterBatch *filters, int first, int width, doub
 
 void filter_batch_checkpoint(const FilterBatch *filters, Resumable *resumable, const char *name,
                              void *device, size_t length) {
-    resumable_add_field(
-        resumable, (CheckpointField){name, device, length, false, .islands = &filters->islands});
+    resumable_add_field(resumable,
+                        (CheckpointField){name, device, length, .islands = &filters->islands});
 }
 
 Status filter_batch_draw_paths(const FilterBatch *filters, Kernel forward) {
