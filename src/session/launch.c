@@ -63,7 +63,9 @@ static Status require_same_options(const NestorOptions *options) {
     TRY(require_same_word("outputs", options->output));
     TRY(require_same_word("--force", options->force ? "force" : NULL));
     TRY(require_same_word("policies", options->policy));
-    TRY(require_same_word("arguments", options->file));
+    /* nestor_abstain passes its reason as the file. */
+    bool abstains = strcmp(context->command, "abstain") == 0;
+    TRY(require_same_word(abstains ? "arguments" : "files to read", options->file));
     TRY(require_same_word("--target", options->target));
     TRY(require_same_word("examples", options->example));
     return require_same("options for PETSc", options->petsc);
