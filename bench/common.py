@@ -55,6 +55,12 @@ def run_nestor(
         return json_from([*launcher, *command, *overrides, "--json", "-o", Path(folder, "out.h5")])
 
 
+def computing_seconds(summary: Mapping[str, Any]) -> float:
+    """Leaves out start-up, compilation and the writing of the result."""
+    phases = "train", "evaluate", "communicate", "checkpoint"
+    return float(sum(summary["timing"][f"{phase}_seconds"] for phase in phases))
+
+
 def peak_megabytes(
     command: Sequence[str | Path], settings: Mapping[str, object], launcher: Sequence[str] = ()
 ) -> tuple[dict[str, Any], float]:

@@ -7,7 +7,10 @@
 #include <cblas.h>
 #include <dlfcn.h>
 #include <omp.h>
+#include <stdalign.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Enough rows for efficient matrix products, and few enough that their gradients stay in cache. */
 enum { ROWS_IN_CACHE = 64 };
@@ -35,26 +38,48 @@ static void copy(const Backend *backend, void *to, const void *from, size_t byte
 typedef struct {
     BatchWork work;
     void *argument;
-    int batch;
+    int worker, batch;
 } Task;
 
 static void run_task(void *argument) {
     const Task *task = argument;
-    task->work(task->argument, omp_get_thread_num(), task->batch);
+    task->work(task->argument, task->worker, task->batch);
 }
 
-/* No thread may jump out of a parallel region, so each task has a recovery point of its own. */
+/* The batches that one worker starts on. They are the same at each call, so their data are still in
+ * its core's cache. */
+typedef struct {
+    alignas(64) atomic_int next;
+    int end;
+} Share;
+
+/* Runs the worker's own share, and then steals what is left of the others. No thread may jump out
+ * of a parallel region, so each task has a recovery point of its own. */
+static void run_shares(Context *context, Task task, Share *shares, int workers) {
+    for (int i = 0; i < workers; i++) {
+        Share *share = &shares[(task.worker + i) % workers];
+        while (!context->abandoned && share->next < share->end &&
+               (task.batch = share->next++) < share->end)
+            context_run(context, run_task, &task);
+    }
+}
+
 static void run(const Backend *backend, int batches, BatchWork work, void *argument) {
-    if (batches <= 1 || backend->workers == 1) {
+    int workers = MIN(batches, backend->workers);
+    if (workers <= 1) {
         run_batches_serially(backend, batches, work, argument);
         return;
     }
+    Share shares[workers];
+    for (int i = 0; i < workers; i++) {
+        atomic_init(&shares[i].next, (int)((int64_t)batches * i / workers));
+        shares[i].end = (int)((int64_t)batches * (i + 1) / workers);
+    }
     Context *context = context_current();
-#pragma omp parallel for schedule(dynamic)                                                         \
-    num_threads(batches < backend->workers ? batches : backend->workers)
-    for (int batch = 0; batch < batches; batch++)
-        if (!context->abandoned)
-            context_run(context, run_task, &(Task){work, argument, batch});
+    /* The team keeps its size, since libgomp would end the spare threads and later start others. */
+#pragma omp parallel num_threads(backend->workers)
+    if (omp_get_thread_num() < workers)
+        run_shares(context, (Task){work, argument, omp_get_thread_num(), 0}, shares, workers);
     if (context->abandoned)
         context_abandon();
 }

@@ -62,6 +62,22 @@ def test_every_kernel_on_data_agrees_with_the_cpu():
 
 
 @pytest.mark.slow
+def test_filters_draw_the_same_numbers_on_both_devices():
+    """Normals that differed in their last bit would soon change one of this model's ancestors."""
+    kernels = summary("doctor terrain.yaml --device gpu", env=ONE_GPU)["kernels"]
+    assert kernels["bootstrap_filter"]["differing"] == 0
+    assert kernels["bootstrap_filter"]["error"] < 1e-10
+
+
+@pytest.mark.slow
+def test_unknowns_with_no_value_are_compared_where_a_fit_would_start():
+    """This model divides by the difference of two unknowns, so they must not be given one value."""
+    report = summary("doctor theophylline.yaml --device gpu", env=ONE_GPU)
+    assert report["models"]["theophylline"]["agrees"]
+    assert report["kernels"]["exact_likelihood"]["calls"] > 0
+
+
+@pytest.mark.slow
 def test_data_are_followed_on_two_gpus():
     shorten_nile(10)
     run = "filter nile.yaml --force --set data=short.csv"

@@ -106,7 +106,8 @@ typedef struct {
 } NestorNormalPair;
 
 /* Two standard normals by Box-Muller, with series of single precision in place of library calls.
- * Their tails end at 6.6 sd. */
+ * Their tails end at 6.6 sd. No sum has two products, so compilers that fuse a multiply with an add
+ * all round alike, and a GPU draws the CPU's very numbers. */
 NESTOR_INLINE NestorNormalPair nestor_normal_pair(uint32_t radius_bits, uint32_t angle_bits) {
     union {
         float number;
@@ -117,8 +118,10 @@ NESTOR_INLINE NestorNormalPair nestor_normal_pair(uint32_t radius_bits, uint32_t
     uniform.bits -= exponent * (1 << 23);
     float s = (uniform.number - 1) / (uniform.number + 1);
     float s2 = s * s;
-    float log_fraction = s * (2 + s2 * (2 / 3.0F + s2 * (2 / 5.0F + s2 * (2 / 7.0F))));
-    float radius = sqrtf(-2 * (log_fraction + (float)exponent * (float)M_LN2));
+    const float unit = (float)(2 / M_LN2);
+    float series = unit + s2 * (unit / 3 + s2 * (unit / 5 + s2 * (unit / 7)));
+    float log2_uniform = (float)exponent + s * series;
+    float radius = sqrtf((float)(-2 * M_LN2) * log2_uniform);
 
     /* An angle within pi / 4 of zero. The top two bits then choose among the four quadrants. */
     float a = (float)(int32_t)(angle_bits << 2) * (float)(M_PI * 0x1p-33);

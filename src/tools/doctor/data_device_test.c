@@ -27,6 +27,20 @@ static Inference *truncated_inference(const Run *run, const Backend *backend, in
     return inference;
 }
 
+/* Unknowns that the run file leaves open get the values at which a fit would start, since a model
+ * need not be valid at any fixed point. The values go to the inference's own copy of the problem. */
+static Status choose_parameters(Arena *arena, Inference *inference, double *unconstrained) {
+    enum { PARTICLES = 48 };
+    Problem *problem = (Problem *)inference->problem;
+    if (transform_given_values(problem, unconstrained) == problem->unknowns)
+        return STATUS_OK;
+    TRY(likelihood_starts(inference, PARTICLES, 1, 1, unconstrained));
+    double *parameters = ARENA_NEW(arena, double, problem->model->params.elements.count);
+    transform_parameters(problem, unconstrained, parameters);
+    problem->parameters = parameters;
+    return STATUS_OK;
+}
+
 static Status run_steps(const Resumable *resumable, int steps) {
     for (int i = 0; i < steps && resumable->progress(resumable->self) < 1; i++)
         TRY(resumable->step(resumable->self));
@@ -128,11 +142,12 @@ static Status compare(const Run *cpu, const Run *run, Backend *lockstep, double 
     int ranks = comm_size();
     unsigned kernels = run->problem.kernels;
     double unconstrained[PROBLEM_MAX_UNKNOWNS] = {0};
-    transform_given_values(inference->problem, unconstrained);
     Capabilities capabilities;
     TRY(capabilities_gather(inference, &capabilities));
+    bool has_density = capabilities.fault[NK_CANNOT_FILTER].kind == NK_NO_FAULT;
+    TRY(has_density ? choose_parameters(run->arena, inference, unconstrained) : STATUS_OK);
     TRY(run_ensemble_filters(&memory, *inference, &capabilities));
-    if (capabilities.fault[NK_CANNOT_FILTER].kind != NK_NO_FAULT)
+    if (!has_density)
         return STATUS_OK;
     TRY(run_island_resampling(&memory, inference));
     /* No number of particles is a multiple of its team's size. */
@@ -171,7 +186,7 @@ static Status measure_rate(const Run *run, double *per_second) {
     TRY(capabilities_gather(inference, &capabilities));
     if (capabilities.fault[NK_CANNOT_FILTER].kind != NK_NO_FAULT)
         return STATUS_OK;
-    transform_given_values(inference->problem, unconstrained);
+    TRY(choose_parameters(run->arena, inference, unconstrained));
     LikelihoodRequest request = {unconstrained, 1, TIMED_PARTICLES, TIMED_FILTERS, 0};
     inference->base_args.threshold = run->settings.islands.threshold;
     TRY(likelihood_replicates(inference, request, log_likelihood));
