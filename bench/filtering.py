@@ -25,6 +25,7 @@ RATE = "particle_steps_per_second"
 GBP = {"data": "gbp.csv", "parameters": "{mu: -1.02, rho: 0.9702, sigma: 0.178}"}
 POMP_ON_MEASLES = 1.3e6
 PEERS = [sys.executable, str(ROOT / "bench/peer_filters.py")]
+JAX = [sys.executable, str(ROOT / "bench/jax_volatility.py")]
 
 
 def our_rate(nestor: Path, run_file: Path, settings: Mapping[str, object], ranks: int = 1) -> float:
@@ -49,9 +50,9 @@ def volatility(nestor: Path, folder: Path, rounds: int) -> None:
         extras: dict[str, dict[str, object]] = {"moments": {"filter.quantiles": "[]"}, "all": {}}
         rates: dict[str, list[float]] = {}
         for _ in range(rounds):
-            for peer in ("particles", "jax-search", "jax-counting"):
+            for peer, program in (("particles", PEERS), ("search", JAX), ("counting", JAX)):
                 options = [f"--particles={particles}", f"--replicates={replicates}"]
-                summary = json_from([*PEERS, peer, folder / "gbp.csv", *options])
+                summary = json_from([*program, peer, folder / "gbp.csv", *options])
                 rates.setdefault(peer, []).append(summary[RATE])
             for name, extra in extras.items():
                 rate = our_rate(nestor, folder / "volatility.yaml", GBP | sizes | extra)

@@ -4,74 +4,22 @@ Each runs once before it is timed, and keeps the likelihood and the filtered mea
 """
 
 import argparse
-import csv
 import json
-import math
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import particles
 import pypomp
-from jax import Array
+from jax_volatility import MU, RHO, SIGMA, THRESHOLD, read_returns
 from particles import collectors, state_space_models
-
-MU, RHO, SIGMA = -1.02, 0.9702, 0.178
-
-
-def by_search(key: Array, weight: Array) -> Array:
-    count = weight.shape[0]
-    points = (jax.random.uniform(key) + jnp.arange(count)) / count
-    return jnp.minimum(jnp.searchsorted(jnp.cumsum(weight), points), count - 1)
-
-
-def by_counting(key: Array, weight: Array) -> Array:
-    count = weight.shape[0]
-    ends = jnp.floor(jnp.cumsum(weight) * count + jax.random.uniform(key)).astype(jnp.int32)
-    marks = jnp.zeros(count, jnp.int32).at[ends].add(1, mode="drop", indices_are_sorted=True)
-    return jnp.minimum(jnp.cumsum(marks), count - 1)
-
-
-Resampler = Callable[[Array, Array], Array]
-Cloud = tuple[Array, Array, Array]
-
-
-@partial(jax.jit, static_argnums=(2, 3, 4))
-def jax_filter(
-    key: Array, returns: Array, count: int, threshold: float, resample: Resampler
-) -> tuple[Array, Array]:
-    def step(cloud: Cloud, row: tuple[Array, Array]) -> tuple[Cloud, tuple[Array, Array]]:
-        state, weight, ess = cloud
-        for_moving, for_resampling = jax.random.split(row[0])
-        state, weight = jax.lax.cond(
-            ess < threshold * count,
-            lambda: (state[resample(for_resampling, weight)], jnp.full(count, 1 / count)),
-            lambda: (state, weight),
-        )
-        state = MU + RHO * (state - MU) + SIGMA * jax.random.normal(for_moving, (count,))
-        fresh = -0.5 * (math.log(math.tau) + state + row[1] ** 2 * jnp.exp(-state))
-        peak = fresh.max()
-        weight = weight * jnp.exp(fresh - peak)
-        total = weight.sum()
-        weight = weight / total
-        return (state, weight, 1 / (weight @ weight)), (peak + jnp.log(total), weight @ state)
-
-    keys = jax.random.split(key, returns.shape[0] + 1)
-    start = MU + SIGMA / math.sqrt(1 - RHO**2) * jax.random.normal(keys[0], (count,))
-    cloud = (start, jnp.full(count, 1 / count), jnp.array(float(count)))
-    gains, means = jax.lax.scan(step, cloud, (keys[1:], returns))[1]
-    return gains.sum(), means
 
 
 def volatility(given: argparse.Namespace) -> tuple[Callable[[int], float], int]:
-    jax.config.update("jax_enable_x64", True)
-    with given.data.open() as file:
-        returns = np.array([float(row["ret"]) for row in csv.DictReader(file)])
+    returns = np.array(read_returns(given.data))
 
     def by_particles(seed: int) -> float:
         np.random.seed(seed)
@@ -79,18 +27,13 @@ def volatility(given: argparse.Namespace) -> tuple[Callable[[int], float], int]:
         smc = particles.SMC(
             fk=state_space_models.Bootstrap(ssm=model, data=returns),
             N=given.particles,
-            ESSrmin=given.threshold,
+            ESSrmin=THRESHOLD,
             collect=[collectors.Moments()],
         )
         smc.run()
         return float(smc.logLt)
 
-    def by_jax(seed: int) -> float:
-        resample = by_search if given.peer == "jax-search" else by_counting
-        key = jax.random.key(seed)
-        return float(jax_filter(key, returns, given.particles, given.threshold, resample)[0])
-
-    return by_particles if given.peer == "particles" else by_jax, len(returns)
+    return by_particles, len(returns)
 
 
 def measles(given: argparse.Namespace) -> tuple[Callable[[int], float], int]:
@@ -109,11 +52,10 @@ def measles(given: argparse.Namespace) -> tuple[Callable[[int], float], int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["particles", "jax-search", "jax-counting", "pypomp"])
+    parser.add_argument("peer", choices=["particles", "pypomp"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--particles", type=int, required=True)
     parser.add_argument("--replicates", type=int, default=1)
-    parser.add_argument("--threshold", type=float, default=0.5)
     given = parser.parse_args()
     run, steps = (measles if given.peer == "pypomp" else volatility)(given)
     run(0)
