@@ -5,7 +5,8 @@ import datetime
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -149,28 +150,25 @@ def as_on_root(value: Any, comm: Any) -> Any:
     return comm.bcast(os.fspath(value)) if comm is not None and isinstance(value, Result) else value
 
 
-def make_options(
-    run: Run | None,
-    settings: Mapping[str, Any],
-    device: str = "auto",
-    threads: int | None = None,
-    comm: Any = None,
-) -> _library.Options:
-    if device not in _library.DEVICES:
-        raise InputError(f"device is auto, cpu or gpu, not {device!r}")
-    options = _library.Options(device=_library.DEVICES.index(device), threads=threads or 0)
-    overrides = flatten(settings)
-    if isinstance(run, Mapping):
-        options.run_text = b"{}"
-        overrides = {
-            key: item for key, item in flatten(run).items() if key not in overrides
-        } | overrides
-    elif run is not None:
-        options.run_file = os.fsencode(run)
+@contextmanager
+def failing_together(comm: Any) -> Iterator[None]:
+    """An error on one rank is raised on all, since the others would wait for it for ever."""
+    own = None
+    try:
+        yield
+    except Exception as error:
+        own = error
+    reasons = [] if comm is None else comm.allgather(own and str(own))
+    if own is not None:
+        raise own
+    for rank, reason in enumerate(reasons):
+        if reason is not None:
+            raise InputError(f"on rank {rank}: {reason}")
 
+
+def set_overrides(options: _library.Options, overrides: Mapping[str, Any]) -> None:
     assignments = []
-    for key, given in overrides.items():
-        value = as_on_root(given, comm)
+    for key, value in overrides.items():
         is_path = isinstance(value, str | os.PathLike)
         if key == "model" and isinstance(value, str) and ("\n" in value or "#include" in value):
             options.model_source = value.encode()
@@ -182,4 +180,28 @@ def make_options(
         else:
             assignments.append(f"{key}={as_json(value)}")
     options.set = strings(assignments)
+
+
+def make_options(
+    run: Run | None,
+    settings: Mapping[str, Any],
+    device: str = "auto",
+    threads: int | None = None,
+    comm: Any = None,
+) -> _library.Options:
+    overrides = flatten(settings)
+    if isinstance(run, Mapping):
+        overrides = {
+            key: item for key, item in flatten(run).items() if key not in overrides
+        } | overrides
+    overrides = {key: as_on_root(value, comm) for key, value in overrides.items()}
+    with failing_together(comm):
+        if device not in _library.DEVICES:
+            raise InputError(f"device is auto, cpu or gpu, not {device!r}")
+        options = _library.Options(device=_library.DEVICES.index(device), threads=threads or 0)
+        if isinstance(run, Mapping):
+            options.run_text = b"{}"
+        elif run is not None:
+            options.run_file = os.fsencode(run)
+        set_overrides(options, overrides)
     return options

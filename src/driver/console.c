@@ -48,7 +48,7 @@ void console_progress(void *user, const NestorProgress *progress) {
 }
 
 NestorStatus console_answer(Nestor *nestor, const char *text) {
-    NestorStatus status = nestor_abstain(nestor, text);
+    NestorStatus status = nestor_abstain(nestor, "it was asked for help, or for the version");
     if (nestor_rank(nestor) == 0 && status == NESTOR_OK)
         fputs(text, stdout);
     else if (nestor_rank(nestor) == 0)

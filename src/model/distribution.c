@@ -31,42 +31,39 @@ const char *distribution_requirement(Arena *arena, NestorFamily family) {
                         families[family].arguments, families[family].requirement);
 }
 
-static Status find_family(Arena *arena, const char *name, Location location, NestorFamily *family) {
-    const char *known[NESTOR_FAMILY_COUNT];
-    for (int i = 0; i < NESTOR_FAMILY_COUNT; i++)
-        known[i] = families[i].name;
-    Names names = {NESTOR_FAMILY_COUNT, known};
-    int index = names_find(names, name);
-    if (index < 0)
-        return BAD_INPUT(location, "there is no distribution '%s'; %s", name,
-                         names_suggest(arena, names, name));
-    *family = (NestorFamily)index;
-    return STATUS_OK;
+#define NAME(ID, name, ...) [NESTOR_##ID] = #name,
+static const Names family_names = {NESTOR_FAMILY_COUNT,
+                                   (const char *const[]){NESTOR_FAMILIES(NAME)}};
+
+static const char *before_parenthesis(Arena *arena, const char *text) {
+    size_t length = strcspn(text += strspn(text, " "), "(");
+    while (length > 0 && text[length - 1] == ' ')
+        length--;
+    return arena_copy(arena, text, length);
 }
 
 bool distribution_is_named(const char *text) {
-    size_t length = strcspn(text, " (");
-    for (int i = 0; i < NESTOR_FAMILY_COUNT; i++)
-        if (strlen(families[i].name) == length && strncmp(families[i].name, text, length) == 0)
-            return true;
-    return false;
+    SCOPED_ARENA(arena);
+    return names_find(family_names, arena_copy(&arena, text, strcspn(text, " ("))) >= 0;
 }
 
 Status distribution_parse(Arena *arena, const char *text, Location location,
                           NestorDistribution *distribution) {
-    char *name = arena_printf(arena, "%s", text + strspn(text, " "));
-    char *rest = strchr(name, '(');
-    char *close = strrchr(name, ')');
-    if (!rest || !close || close < rest || close[1 + strspn(close + 1, " \n")])
+    char *rest = strchr(arena_printf(arena, "%s", text), '(');
+    char *close = rest ? strrchr(rest, ')') : NULL;
+    if (!close || close[1 + strspn(close + 1, " \n")])
         return BAD_INPUT(location,
                          "'%s' is not a distribution; write one like normal(0, 1). "
                          "A known value goes under `parameters`",
                          text);
-    for (char *end = rest; end > name && end[-1] == ' '; end--)
-        end[-1] = '\0';
+
     *rest++ = *close = '\0';
-    NestorFamily family = NESTOR_NORMAL;
-    TRY(find_family(arena, name, location, &family));
+    const char *name = before_parenthesis(arena, text);
+    int found = names_find(family_names, name);
+    if (found < 0)
+        return BAD_INPUT(location, "there is no distribution '%s'; %s", name,
+                         names_suggest(arena, family_names, name));
+    NestorFamily family = (NestorFamily)found;
 
     double argument[3] = {0};
     int count = 0;

@@ -78,7 +78,7 @@ bool term_cell(const RoughCells *cells, const Term *term, int padded_index, doub
             (bounded && (node[axis] < 0 || node[axis] + face > line->cells)))
             return false;
         bool flat = wall && axis == term->index / 2;
-        if (flat && (!bounded || node[axis] != term->index % 2 * line->cells))
+        if (flat && (!bounded || node[axis] != grid_wall_node(&patch->grid, term->index)))
             return false;
         cell->low[axis] = face || flat ? node[axis] : node[axis] - 0.5;
         cell->high[axis] = flat ? node[axis] : cell->low[axis] + 1;

@@ -68,7 +68,7 @@ static Status prepare_and_work(void *argument) {
     meter_reset();
     h5_configure(&opening->settings);
     cpu_keep_blas_threads(&opening->settings);
-    TRY(launch_check(&opening->call->options));
+    TRY(launch_check(&opening->call->options, opening->call->abstention));
     return opening->work(opening->call);
 }
 

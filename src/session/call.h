@@ -25,11 +25,12 @@ typedef struct {
     Nestor *nestor;
     NestorOptions options; /* what they point to is valid only during call_open */
     Arena arena;
+    const char *abstention; /* why this rank runs no command, or NULL */
 } Call;
 
 /* `options` may be NULL. */
 static inline Call call_of(Nestor *nestor, const NestorOptions *options) {
-    return (Call){nestor, options ? *options : (NestorOptions){0}, {0}};
+    return (Call){nestor, options ? *options : (NestorOptions){0}, {0}, NULL};
 }
 
 /* Runs `work` with the context bound to this thread. `command` names it in messages. */

@@ -51,10 +51,17 @@ static Status require_same_word(const char *what, const char *word) {
     return require_same(what, (const char *const[]){word, NULL});
 }
 
+static Status require_same_command(const char *abstention) {
+    char what[512] = "commands";
+    if (abstention)
+        snprintf(what, sizeof what, "commands, as rank %d runs none (%.400s)", comm_rank(),
+                 abstention);
+    return require_same(what, (const char *const[]){context_current()->command, abstention, NULL});
+}
+
 /* The root's files would be used, and each rank's own settings, to give one wrong result. */
 static Status require_same_options(const NestorOptions *options) {
-    const Context *context = context_current();
-    TRY(require_same_word("commands, or one has a mistake in its arguments", context->command));
+
     TRY(require_same_word("run files", options->run_file));
     TRY(require_same_word("run files", options->run_text));
     TRY(require_same("run files", options->run_files));
@@ -63,9 +70,7 @@ static Status require_same_options(const NestorOptions *options) {
     TRY(require_same_word("outputs", options->output));
     TRY(require_same_word("--force", options->force ? "force" : NULL));
     TRY(require_same_word("policies", options->policy));
-    /* nestor_abstain passes its reason as the file. */
-    bool abstains = strcmp(context->command, "abstain") == 0;
-    TRY(require_same_word(abstains ? "arguments" : "files to read", options->file));
+    TRY(require_same_word("files to read", options->file));
     TRY(require_same_word("--target", options->target));
     TRY(require_same_word("examples", options->example));
     return require_same("options for PETSc", options->petsc);
@@ -83,8 +88,9 @@ static Status agree_on_device(NestorDevice *device) {
     return STATUS_OK;
 }
 
-Status launch_check(NestorOptions *options) {
+Status launch_check(NestorOptions *options, const char *abstention) {
     TRY(require_joined());
+    TRY(require_same_command(abstention));
     TRY(require_same_options(options));
     bool valid = options->threads >= 0 && options->threads <= NESTOR_MAX_THREADS;
     TRY(comm_agree(valid ? STATUS_OK

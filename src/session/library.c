@@ -112,7 +112,7 @@ static Status do_nothing(void *call) {
 
 /* Opening a call compares the ranks' commands and options. */
 NestorStatus nestor_abstain(Nestor *nestor, const char *reason) {
-    Call call = call_of(nestor, &(NestorOptions){.file = reason});
+    Call call = {nestor, .abstention = reason};
     return call_release(nestor, &call.arena, call_open(&call, "abstain", do_nothing));
 }
 

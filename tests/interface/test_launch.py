@@ -204,12 +204,12 @@ def test_ranks_may_differ_in_how_they_compute(on_each_rank, own):
 @pytest.mark.parametrize(
     ("first", "second", "pattern"),
     [
-        ("filter nile.yaml", "filter nile.yaml --sed 1", "differ in their commands, or .* mistake"),
+        ("filter nile.yaml", "filter nile.yaml --sed 1", "rank 1 runs none .*no option --sed"),
         ("filter nile.yaml --sed 1", "filter nile.yaml", "has no option --sed"),
         ("filter nile.yaml", "--version", "differ in their commands"),
         ("--version", "filter nile.yaml", "differ in their commands"),
         ("filter nile.yaml", "filter --help", "differ in their commands"),
-        ("--version", "filtre", "rank 1 and rank 0 differ"),
+        ("--version", "filtre", "rank 1 runs none .there is no command 'filtre'"),
         ("filtre", "filtre", "there is no command 'filtre'"),
     ],
 )

@@ -284,6 +284,8 @@ def test_ranks_share_a_result_and_must_share_a_table(nestor):
     assert episodes.path.stat().st_size > 0
     with pytest.raises(nestor.InputError, match="rank 1 and rank 0 were given different tables"):
         nestor.filter("nile.yaml", data=frame.assign(flow=frame.flow + comm.rank), comm=comm)
+    with pytest.raises(nestor.InputError, match="`data` is an empty table"):
+        nestor.filter("nile.yaml", data=pd.DataFrame() if comm.rank else frame, comm=comm)
 
 
 @with_package

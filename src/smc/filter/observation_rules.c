@@ -4,6 +4,7 @@ enum { MAX_PROBES = 512 };
 
 NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
     const TimeSeries *series = problem->series;
+    const FieldFlow *flow = problem->model->field_flow;
     NkFieldUse *use = ARENA_NEW(arena, NkFieldUse, series->observation_size);
     for (int i = 0; i < series->observation_size; i++) {
         double *range = use[i].range;
@@ -14,12 +15,12 @@ NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
             range[1] = fmax(range[1],
                             NK_ROW(series->observation, time_index, series->observation_size)[i]);
         }
-        const FieldFlow *flow = problem->model->field_flow;
-        use[i].may_be_read = problem->model->observe_is_watched || (flow && flow[i].read);
         if (problem->model->observe_is_watched) {
+            use[i].may_be_read = true;
             use[i].may_be_assigned = flow[i].assigned;
             continue;
         }
+        use[i].may_be_read = flow && flow[i].read;
         /* Pure arithmetic is safe on any value. With no `factor`, a nudge is enough to reveal an
          * assignment. */
         use[i].nudges = !(range[0] < range[1]);
@@ -33,7 +34,7 @@ NkFieldUse *field_uses_create(Arena *arena, const Problem *problem) {
  * Otherwise it is those that never occur with its `sample`. */
 static uint64_t accounting_factors(NkFieldUse use) {
     if (!use.sampled)
-        return use.read || use.may_be_read ? UINT64_MAX : 0;
+        return use.may_be_read ? UINT64_MAX : 0;
     if (use.read || (use.untouched && use.min_factors_if_untouched > use.min_factors_if_sampled))
         return UINT64_MAX;
     /* A factor that the inputs switch on, as in `in->censored * log(cdf)`, counts even where its

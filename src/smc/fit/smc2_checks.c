@@ -121,14 +121,18 @@ static Status find_verdict(Smc2 *sampler, FilterNoise noise, bool may_rerun, Smc
     return STATUS_OK;
 }
 
+/* The first restart for a missed mode tempers from the prior, which also finds modes that the
+ * search did not. Later ones temper from the known modes. */
+static bool starts_from_modes(const Smc2 *sampler) {
+    return sampler->extra.mode_restarts > 1;
+}
+
 /* The factor by which the known modes are widened in the reference distribution, to take in their
  * tails and near neighbours. */
 static double widening(const Smc2 *sampler) {
-    return sampler->extra.mode_restarts > 1 ? 1 + 4.0 / fmax(sampler->unknowns, 2) : 1;
+    return starts_from_modes(sampler) ? 1 + 4.0 / fmax(sampler->unknowns, 2) : 1;
 }
 
-/* The first restart tempers from the prior, which also finds modes that the search did not. Later
- * ones temper from the known modes. */
 static Status restart_for_modes(Smc2 *sampler, StudentMixture modes) {
     smc2_fit_mixture(sampler, (NkRange){0, sampler->count}, sampler->reference);
     for (int i = 0; i < student_mixture_count(modes); i++)
@@ -136,7 +140,7 @@ static Status restart_for_modes(Smc2 *sampler, StudentMixture modes) {
     /* A sampler with one block has made the first kind of run already. */
     sampler->extra.mode_restarts = fmax(sampler->extra.mode_restarts + 1, 1 + sampler->one_block);
     student_mixture_inflate(sampler->reference, widening(sampler));
-    bool from_reference = sampler->extra.mode_restarts > 1;
+    bool from_reference = starts_from_modes(sampler);
     sampler->fit->resumable.restart_reason = arena_printf(
         sampler->fit->arena, "%s; the fit runs again, %s", describe(sampler, SMC_MISSED_MODE),
         from_reference ? "from the modes that are known" : "tempering all of the rows at once");
@@ -159,7 +163,7 @@ static Status check_modes(Smc2 *sampler, StudentMixture modes, bool *missed) {
 /* If the evidence is far above the SMC product, most of the mass was found by the moves and not by
  * the weights, and the particles that have not moved there yet are too many. */
 static bool found_mass_late(const Smc2 *sampler) {
-    return sampler->extra.funnel_repeats == 0 && sampler->extra.mode_restarts < 2 &&
+    return sampler->extra.funnel_repeats == 0 && !starts_from_modes(sampler) &&
            sampler->extra.evidence.value > sampler->state.log_evidence + MAX_LATE_LOG_MASS;
 }
 
@@ -197,7 +201,7 @@ Status smc2_diagnose(Smc2 *sampler) {
     sampler->extra.reruns++;
     /* The first run's route would lose the same modes again. */
     if (sampler->extra.mode_restarts > 0)
-        return smc2_restart_tempering(sampler, sampler->extra.mode_restarts > 1);
+        return smc2_restart_tempering(sampler, starts_from_modes(sampler));
     smc2_start(sampler);
     return STATUS_OK;
 }
