@@ -6,7 +6,7 @@
 #include "kernel/particles/inner_blocks.h"
 #include "kernel/particles/moves.h"
 
-NESTOR_INLINE bool nk_ess_is_low(NkInnerSet set) {
+NESTOR_INLINE bool nk_ess_is_low(NkParticleSet set) {
     return nk_inner_ess(set) < 0.5 * set.size;
 }
 
@@ -14,7 +14,7 @@ NESTOR_INLINE bool nk_ess_is_low(NkInnerSet set) {
 NK_STAGE void nk_belief_resample(const NkInnerUpdate *original) {
     NkInnerUpdate copy = *original;
     NkInnerUpdate *update = &copy;
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     bool jitters = NK_UNKNOWNS > 0 && update->jitters;
     NkEllipsoid ellipsoid =
         jitters ? nk_inner_fit_ellipsoid(update, 1) : nk_ellipsoid(update->scratch, 0);
@@ -34,24 +34,11 @@ NESTOR_INLINE void nk_skip_resampling_draws(NkInnerUpdate *update) {
     update->stream.counter.w0 += (uint32_t)(NK_UNKNOWNS * update->set.size) + 1;
 }
 
-/* Reruns the first invalid particle as a traced call, and records its fault. */
-NK_COLD void nk_diagnose_transition(NkParticles particles, const NkBlockPass *pass,
-                                    NkFault *fault) {
-    int lane = 0;
-    while (particles.log_increment[lane] == 0)
-        lane++;
-    NkParticleCall particle = nk_particle_call(particles, pass, lane);
-    NkCall call = {pass->block, pass->time_index, &particle.inputs, &particle.parameters};
-    double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
-    if (nk_simulate(&call, &particle.stream, false, next, fault))
-        nk_raise(fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
-}
-
 /* Propagates the hidden states to the update's last step. With `strict`, a state that is not finite
  * is a fault, and the result is false. */
 NK_STAGE bool nk_belief_predict(NkInnerUpdate *update, bool strict) {
     const NkModelArgs *model = update->model;
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     int step = update->last;
     for (int i = 0; i < NK_HIDDEN_SIZE; i++)
         if (step == 0 || model->problem.carry_over[i] == 0)
@@ -60,7 +47,7 @@ NK_STAGE bool nk_belief_predict(NkInnerUpdate *update, bool strict) {
     NkBlockPass pass = {block, step, false, 0,
                         nk_block_inputs(model, update->row, step, block, NULL)};
     NkParameters known = nk_known_parameters(&model->problem);
-    NkParticles particles = nk_inner_particles(update, &known);
+    NkOperands operands = nk_inner_operands(update, &known);
     NkSubsteps substeps = nk_start_substeps(model, update->row, step, pass.inputs.time);
     /* One Philox block seeds all sub-steps, since it can cost as much as a small set's move. */
     pass.seed = NK_HIDDEN_SIZE > 0 ? nestor_random_seed(&update->stream) : 0;
@@ -69,12 +56,16 @@ NK_STAGE bool nk_belief_predict(NkInnerUpdate *update, bool strict) {
          pass.seed = nestor_splitmix(&seeds)) {
         NkMoveOutcome outcome = nk_move_inner(update, &known, &pass);
         if (outcome.try_failed)
-            nk_redo_nan_lanes(particles, &pass, NULL);
+            nk_redo_nan_lanes(operands, &pass, NULL);
         if (strict && !outcome.all_zero &&
-            nk_weighted_mean(particles.log_increment, set.weight, set.size) != 0) {
+            nk_weighted_mean(operands.log_increment, set.weight, set.size) != 0) {
             nk_sync();
-            if (nk_is_leader())
-                nk_diagnose_transition(particles, &pass, model->fault);
+            if (!nk_is_leader())
+                return false;
+            int lane = 0;
+            while (operands.log_increment[lane] == 0)
+                lane++;
+            nk_diagnose_move(operands, &pass, lane, model->fault);
             return false;
         }
     }
@@ -94,11 +85,11 @@ NESTOR_INLINE void nk_rule_out_undefined(const NkInnerUpdate *update) {
 NK_STAGE NkReweighting nk_belief_reweight(const NkInnerUpdate *update) {
     const NkScratch *scratch = update->scratch;
     NkReweighting reweighting = {NAN, NAN, NAN, NAN};
-    double max = nk_max_log_likelihood(nk_inner_weights(update->set), scratch->log_increment);
+    double max = nk_max_log_likelihood(update->set, scratch->log_increment);
     if (!nestor_finite(max))
         return reweighting;
-    reweighting = nk_multiply_weights(nk_inner_weights(update->set), scratch->log_increment, max, 1,
-                                      scratch->new_weight);
+    reweighting =
+        nk_multiply_weights(update->set, scratch->log_increment, max, 1, scratch->new_weight);
     nk_inner_store_weights(update->set, scratch->new_weight, reweighting);
     return reweighting;
 }

@@ -31,7 +31,7 @@ NESTOR_INLINE int nk_draw_from_belief(const NkInnerFilterArgs *args, const NkInn
 
 /* Puts all weight on the particle that generated the observation, which is itself a draw from the
  * posterior. */
-NESTOR_INLINE void nk_keep_only(NkInnerSet set, int source) {
+NESTOR_INLINE void nk_keep_only(NkParticleSet set, int source) {
     NK_LANES (lane, set.size) {
         set.weight[lane] = lane == source ? 1.0 : 0.0;
     }
@@ -49,7 +49,7 @@ NESTOR_INLINE void nk_belief_step(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_team_scratch(&args->scratch);
     NkInnerUpdate update = nk_inner_update(args, &scratch, row);
-    NkInnerSet set = update.set;
+    NkParticleSet set = update.set;
     bool replayed = update.replay_state != NULL;
     if (model->step == 0)
         nk_inner_filter_start(args, &update);

@@ -96,7 +96,7 @@ NESTOR_INLINE void nk_replay_by_steps(NkInnerUpdate *episode) {
 }
 
 NESTOR_INLINE bool nk_condition_on_episode(NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     if (update->replay_state) {
         nk_replay_by_steps(update);
         return true;
@@ -120,7 +120,7 @@ NESTOR_INLINE bool nk_condition_on_episode(NkInnerUpdate *update) {
 /* Fits the proposal to the episode's data alone. The bounds hold only if it never sees the
  * truth. */
 NESTOR_INLINE bool nk_fit_proposal(NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     nk_inner_from_prior(update, &update->stream);
     nk_fit_ellipsoid(nk_ellipsoid(update->scratch, NK_PRIOR_ELLIPSOID), set.unconstrained,
                      set.weight, set.size, 1);
@@ -132,7 +132,7 @@ NESTOR_INLINE bool nk_fit_proposal(NkInnerUpdate *update) {
 
 NESTOR_INLINE bool nk_sum_contrasts(const NkBoundsArgs *args, NkInnerUpdate *update,
                                     NkImportanceSums *sums) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     double *log_likelihood = update->scratch->log_increment;
     NestorStream stream = nk_trajectory_stream(update->model, NK_FOR_CONTRASTS, 0, update->row);
     for (int remaining = args->contrasts; remaining > 0; remaining -= set.size) {

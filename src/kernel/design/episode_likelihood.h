@@ -12,7 +12,7 @@
 /* Systematic resampling, conditional on particle `reference` having an offspring: one of the evenly
  * spaced points is then uniform in its interval of the CDF. Returns that offspring's index. */
 NESTOR_INLINE int nk_inner_resample_conditional(const NkInnerUpdate *update, int reference) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     NestorStream stream = update->stream;
     double fraction = nestor_random_uniform(&stream);
     double point = 0;
@@ -30,7 +30,7 @@ NESTOR_INLINE int nk_inner_resample_conditional(const NkInnerUpdate *update, int
  * path. */
 NESTOR_NOINLINE double nk_filter_episode(NkInnerUpdate *episode, const double *true_states) {
     NkInnerUpdate update = *episode;
-    NkInnerSet set = update.set;
+    NkParticleSet set = update.set;
     int reference = (int)(nestor_random_uniform(&update.stream) * set.size);
     double log_likelihood = 0;
     for (update.last = 0; update.last <= update.model->paths.horizon; update.last++) {
@@ -63,7 +63,7 @@ NESTOR_NOINLINE double nk_filter_episode(NkInnerUpdate *episode, const double *t
 NESTOR_INLINE double nk_estimate_log_likelihood(const NkBoundsArgs *args, int row,
                                                 const NkParameters *parameters, bool conditional) {
     const NkScratch scratch = nk_team_scratch(&args->state_scratch);
-    NkInnerSet set = nk_inner_set(args->state_set, nk_team_index(), args->state_particles);
+    NkParticleSet set = nk_inner_set(args->state_set, nk_team_index(), args->state_particles);
     NkInnerUpdate update = {&args->model,
                             &scratch,
                             set,
@@ -97,7 +97,7 @@ NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, const NkInne
         return;
     }
     if (update->replay_state) {
-        NkInnerSet set = {count, update->replay_state, NULL, value, log_likelihood, NULL};
+        NkParticleSet set = {count, update->replay_state, NULL, value, log_likelihood, NULL, 1};
         double *log_increment = update->scratch->log_ratio;
         nk_replay(update, set, log_increment);
         NK_LANES (lane, count) {

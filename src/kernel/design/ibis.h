@@ -17,8 +17,8 @@ NESTOR_INLINE double nk_choose_exponent(const NkInnerUpdate *update, double max_
     for (int i = 0; i < 9; i++) {
         double middle = sqrt(low * high);
         NkReweighting reweighting =
-            nk_multiply_weights(nk_inner_weights(update->set), update->scratch->log_increment,
-                                max_increment, middle, update->scratch->new_weight);
+            nk_multiply_weights(update->set, update->scratch->log_increment, max_increment, middle,
+                                update->scratch->new_weight);
         if (reweighting.ess < target_ess)
             high = middle;
         else
@@ -31,7 +31,7 @@ NESTOR_INLINE double nk_choose_exponent(const NkInnerUpdate *update, double max_
  * information: the Kullback-Leibler divergence of the new posterior from the old. If every particle
  * has zero likelihood, returns NaN and leaves the set unchanged. */
 NK_STAGE double nk_ibis_update(NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     set.size &= -NK_VECTOR;
     double *log_increment = update->scratch->log_increment;
     double *new_weight = update->scratch->new_weight;
@@ -42,16 +42,16 @@ NK_STAGE double nk_ibis_update(NkInnerUpdate *update) {
     for (int stage = 1; exponent < 1; stage++) {
         double max_increment = stage == 1 && NK_HIDDEN_SIZE == 0
                                    ? update->max_increment
-                                   : nk_max_log_likelihood(nk_inner_weights(set), log_increment);
+                                   : nk_max_log_likelihood(set, log_increment);
         if (!nestor_finite(max_increment))
             return NAN;
-        NkReweighting reweighting = nk_multiply_weights(nk_inner_weights(set), log_increment,
-                                                        max_increment, 1 - exponent, new_weight);
+        NkReweighting reweighting =
+            nk_multiply_weights(set, log_increment, max_increment, 1 - exponent, new_weight);
         double target_ess = reweighting.ess < min_ess ? 0.5 * nk_inner_ess(set) : 0;
         if (reweighting.ess < target_ess && stage < NK_MAX_STAGES) {
             double increase = nk_choose_exponent(update, max_increment, 1 - exponent, target_ess);
-            reweighting = nk_multiply_weights(nk_inner_weights(set), log_increment, max_increment,
-                                              increase, new_weight);
+            reweighting =
+                nk_multiply_weights(set, log_increment, max_increment, increase, new_weight);
             exponent += increase;
         } else {
             exponent = 1;

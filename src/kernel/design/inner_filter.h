@@ -28,7 +28,7 @@ NESTOR_INLINE NkInnerUpdate nk_inner_update(const NkInnerFilterArgs *args, const
  * the trajectory's true ones. */
 NESTOR_INLINE void nk_inner_filter_start(const NkInnerFilterArgs *args,
                                          const NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     NkInnerUpdate unconditioned = *update;
     unconditioned.known_targets = NULL;
     NestorStream stream = nk_trajectory_stream(&args->model, NK_FOR_PRIOR, 0, update->row);
@@ -70,7 +70,7 @@ NESTOR_NOINLINE bool nk_simulate_observation_from(const NkInnerUpdate *update, i
 /* The model's REWARD, averaged over the set. A reward that is not finite is a fault. */
 NK_HOT double nk_mean_reward(const NkInnerUpdate *update) {
     const NkModelArgs *model = update->model;
-    const NkInnerSet set = update->set;
+    const NkParticleSet set = update->set;
     const NkParameters known = nk_known_parameters(&model->problem);
     NkBlockInputs shared = nk_block_inputs(model, update->row, model->step, NK_REWARD, NULL);
     for (int i = 0; !NK_HAS_OBSERVE && i < NK_STATE_SIZE; i++)
@@ -111,7 +111,7 @@ NESTOR_INLINE void nk_inner_filter_reward(const NkInnerFilterArgs *args,
 
 /* An observation that is impossible under every particle is ignored, and its information (NaN)
  * counts as log(particles), the most that one reweighting can show. */
-NESTOR_INLINE double nk_information_or_max(double realised, NkInnerSet set) {
+NESTOR_INLINE double nk_information_or_max(double realised, NkParticleSet set) {
     return realised == realised ? realised : log((double)set.size);
 }
 

@@ -13,7 +13,7 @@
  * fault. */
 NESTOR_INLINE bool nk_design_simulate(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
-    NkInnerSet set = nk_inner_set(args->sets, row, args->particles);
+    NkParticleSet set = nk_inner_set(args->sets, row, args->particles);
     NestorStream stream = nk_trajectory_stream(model, NK_FOR_OBSERVATION, model->step, row);
     stream.sequence = nestor_random_seed(&stream);
     stream.use_splitmix = true;
@@ -40,7 +40,7 @@ NESTOR_INLINE bool nk_design_simulate(const NkInnerFilterArgs *args, int row) {
 /* Conditions the set on the scored observation, and returns the realised information. If the set
  * drew the observation itself and yet gives it zero likelihood, that is a fault in the model. */
 NESTOR_INLINE double nk_design_condition(const NkInnerFilterArgs *args, NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     double realised = nk_ibis_update(update);
     if (realised != realised && args->draws_observations) {
         NkParameters parameters = nk_inner_parameters(&update->model->problem, set,
@@ -71,7 +71,7 @@ NESTOR_INLINE void nk_design_learn(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_team_scratch(&args->scratch);
     NkInnerUpdate update = nk_inner_update(args, &scratch, row);
-    NkInnerSet set = update.set;
+    NkParticleSet set = update.set;
     double expected = NAN;
     if (args->stage_reward == NK_REWARD_GAUSSIAN) {
         nk_score_with_residuals(model, row, model->step,

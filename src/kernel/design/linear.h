@@ -30,7 +30,7 @@ NESTOR_INLINE double nk_affine_at(const double *lanes, const double *z) {
 }
 
 NESTOR_INLINE void nk_linear_start(const NkInnerFilterArgs *args, const NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     nk_inner_filter_start(args, update);
     for (int i = 0; i < NK_UNKNOWNS; i++) {
         NestorDistribution prior = args->model.problem.prior[i];
@@ -90,7 +90,7 @@ NESTOR_INLINE void nk_potter_update(double *lanes, const NkInnovation *innovatio
 /* The Kalman update, one observed field at a time. Returns the step's expected information. */
 NESTOR_INLINE double nk_linear_condition(const NkInnerFilterArgs *args,
                                          const NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     double information = 0;
     for (int field = 0; field < NK_OBSERVED_SIZE; field++) {
         const double *residual = NK_ROW(update->scratch->residual, field, set.size);
@@ -114,7 +114,7 @@ NESTOR_INLINE void nk_linear_step(const NkInnerFilterArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_team_scratch(&args->scratch);
     NkInnerUpdate update = nk_inner_update(args, &scratch, row);
-    NkInnerSet set = update.set;
+    NkParticleSet set = update.set;
     if (model->step == 0)
         nk_linear_start(args, &update);
     if (!nk_inner_filter_has_observation(args, row))

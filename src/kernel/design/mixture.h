@@ -23,7 +23,7 @@ NESTOR_INLINE double nk_mixture_weight(int component) {
  * Distance is measured by the prior's covariance, since separate modes look close under the set's
  * own. */
 NESTOR_INLINE void nk_neighbour_weights(const NkInnerUpdate *update, int centre, double *weight) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     const NkScratch *scratch = update->scratch;
     double centre_point[NK_UNKNOWNS];
     for (int i = 0; i < NK_UNKNOWNS; i++)
@@ -57,7 +57,7 @@ NESTOR_INLINE void nk_neighbour_weights(const NkInnerUpdate *update, int centre,
 
 /* Fits the components to the set. The prior's ellipsoid must have been fitted already. */
 NESTOR_INLINE void nk_fit_mixture(NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     const NkScratch *scratch = update->scratch;
     nk_fit_ellipsoid(nk_ellipsoid(scratch, NK_GLOBAL_ELLIPSOID), set.unconstrained, set.weight,
                      set.size, 1);

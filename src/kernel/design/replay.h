@@ -28,7 +28,7 @@ NESTOR_INLINE void nk_predict_and_score(NkInnerUpdate *update) {
 /* Simulates the states of `set` from the start to the update's last step. That step's
  * log-likelihoods go in log_increment[set.size], and the earlier steps' are added to
  * set.log_posterior. */
-NK_STAGE void nk_replay(const NkInnerUpdate *original, NkInnerSet set, double *log_increment) {
+NK_STAGE void nk_replay(const NkInnerUpdate *original, NkParticleSet set, double *log_increment) {
     NkScratch scratch = *original->scratch;
     NkInnerUpdate update = *original;
     scratch.log_increment = log_increment;

@@ -28,12 +28,13 @@ NESTOR_INLINE void nk_score_proposals(const NkInnerUpdate *update, int size) {
     const NkScratch *scratch = update->scratch;
     nk_constrain_proposals(update, size);
     if (NK_HIDDEN_SIZE > 0) {
-        NkInnerSet proposals = {size,
-                                update->replay_state,
-                                scratch->proposed_unconstrained,
-                                scratch->proposed_value,
-                                scratch->proposed_log_posterior,
-                                NULL};
+        NkParticleSet proposals = {size,
+                                   update->replay_state,
+                                   scratch->proposed_unconstrained,
+                                   scratch->proposed_value,
+                                   scratch->proposed_log_posterior,
+                                   NULL,
+                                   1};
         nk_replay(update, proposals, scratch->proposed_log_increment);
         return;
     }
@@ -50,7 +51,7 @@ NESTOR_INLINE void nk_score_proposals(const NkInnerUpdate *update, int size) {
  * positive. */
 NK_STAGE double nk_accept_proposals(NkInnerUpdate *update, double exponent) {
     const NkScratch *scratch = update->scratch;
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     int size = set.size & -NK_VECTOR;
     bool jitters = nk_uses_jitter(update);
     nk_score_proposals(update, size);

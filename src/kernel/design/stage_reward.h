@@ -12,7 +12,7 @@ enum { NK_PREDICTIVE_DRAWS = 7 };
 /* 1/2 log det(I + covariance of the standardised predictions), from scratch->residual. It is exact
  * if the predictions are normally distributed across the set, and otherwise an upper bound. */
 NESTOR_INLINE double nk_gaussian_information(const NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     const double *varying[NK_OBSERVED_SIZE];
     double mean[NK_OBSERVED_SIZE];
     double variance[NK_OBSERVED_SIZE];
@@ -69,7 +69,7 @@ NESTOR_INLINE bool nk_draw_predictive(const NkInnerUpdate *update, int source, N
  * distribution; NaN after a fault. */
 NESTOR_NOINLINE double nk_predictive_information(const NkInnerUpdate *update) {
     const NkModelArgs *model = update->model;
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     int step = update->last;
     NestorStream stream = nk_trajectory_stream(model, NK_FOR_REWARD, step, update->row);
     int *source = update->scratch->ancestor;
@@ -98,9 +98,8 @@ NESTOR_NOINLINE double nk_predictive_information(const NkInnerUpdate *update) {
             nk_score_observations(model, update->row, step, step, observation[k].field,
                                   nk_parameter_particles(set.value, set.size), log_likelihood);
             NkReweighting reweighting =
-                nk_multiply_weights(nk_inner_weights(set), log_likelihood,
-                                    nk_max_log_likelihood(nk_inner_weights(set), log_likelihood), 1,
-                                    update->scratch->new_weight);
+                nk_multiply_weights(set, log_likelihood, nk_max_log_likelihood(set, log_likelihood),
+                                    1, update->scratch->new_weight);
             information[k] = reweighting.mean_log_likelihood - reweighting.log_evidence;
         }
         information[k] = information[duplicate];

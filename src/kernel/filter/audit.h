@@ -17,10 +17,7 @@ NESTOR_INLINE bool nk_call_is_valid(const NkCall *call, const NkTrace *trace) {
 
 NESTOR_INLINE void nk_require_density(NkFault *fault, const NkCall *call, const NkTrace *trace) {
     nk_check_sampled_once(fault, call, trace);
-    for (int i = 0; i < nk_field_count(call->block); i++)
-        if (trace->site[i].line && nestor_finite(trace->site[i].value) &&
-            trace->site[i].value != trace->fields[i])
-            nk_record_fault(fault, NK_FAULT_WRITTEN_AFTER, call, trace, i);
+    nk_check_samples_kept(fault, call, trace);
 }
 
 NESTOR_INLINE void nk_require_normal(NkFault *fault, const NkCall *call, const NkTrace *trace) {
@@ -51,9 +48,7 @@ NESTOR_INLINE void nk_require_same_exact(NkFault *fault, NkFaultKind kind, const
     for (int i = 0; nk_call_is_valid(call, trace) && nk_call_is_valid(call, alternative) &&
                     i < nk_field_count(call->block);
          i++)
-        if (nestor_finite(given[i]) && nk_is_noiseless(&trace->site[i]) &&
-            nk_is_noiseless(&alternative->site[i]) &&
-            !nk_same(nk_noiseless_value(trace, i), nk_noiseless_value(alternative, i)))
+        if (nestor_finite(given[i]) && nk_differs_without_noise(trace, alternative, i))
             nk_record_fault(fault, kind, call, trace, i);
 }
 

@@ -3,7 +3,7 @@
 #ifndef NK_FILTER_DENSITY_H
 #define NK_FILTER_DENSITY_H
 
-#include "kernel/filter/particle_set.h"
+#include "kernel/filter/filter.h"
 
 /* `count` states before and after a move. Both arrays are [state fields][stride]. */
 typedef struct {

@@ -9,16 +9,16 @@
 
 /* Sets the members' innovations and noise sds. log_increment gets the log Jacobian of any
  * logarithms taken of the data, or NaN if something is not finite. */
-NESTOR_INLINE void nk_innovation_lanes(const NkParticleSet *set, int time_index,
+NESTOR_INLINE void nk_innovation_lanes(const NkFilter *filter, int time_index,
                                        bool by_distributions) {
-    const int size = set->size & -NK_VECTOR;
-    const NkParameters parameters = set->parameters;
-    const NkBlockInputs common = nk_observe_inputs(set->args, time_index);
-    const NkObservation data = nk_copy_data(&set->args->series, time_index);
-    const uint64_t seed = nk_filter_seed(set, NK_FOR_REWARD, time_index, 0);
-    const double *state = set->state;
-    double *innovations = nk_extra_row(set, 0);
-    double *log_increment = set->log_increment;
+    const int size = filter->set.size & -NK_VECTOR;
+    const NkParameters parameters = filter->parameters;
+    const NkBlockInputs common = nk_observe_inputs(filter->args, time_index);
+    const NkObservation data = nk_copy_data(&filter->args->series, time_index);
+    const uint64_t seed = nk_filter_seed(filter, NK_FOR_REWARD, time_index, 0);
+    const double *state = filter->set.state;
+    double *innovations = nk_extra_row(filter, 0);
+    double *log_increment = filter->log_increment;
     NK_MODEL_LANES (lane, size) {
         NkBlockInputs inputs = nk_with_state(&common, state, size, lane);
         NestorStream stream = nk_splitmix_stream(seed, lane);
@@ -45,37 +45,37 @@ NESTOR_INLINE void nk_innovation_lanes(const NkParticleSet *set, int time_index,
     }
 }
 
-NK_HOT void nk_compute_innovations(const NkParticleSet *set, int time_index) {
-    if (set->args->options.ensemble.by_distributions)
-        nk_innovation_lanes(set, time_index, true);
+NK_HOT void nk_compute_innovations(const NkFilter *filter, int time_index) {
+    if (filter->args->options.ensemble.by_distributions)
+        nk_innovation_lanes(filter, time_index, true);
     else
-        nk_innovation_lanes(set, time_index, false);
+        nk_innovation_lanes(filter, time_index, false);
 }
 
 /* Returns false, and records the fault, if some member's prediction is not finite. */
-NK_STAGE bool nk_screen_members(NkParticleSet *set, int time_index) {
+NK_STAGE bool nk_screen_members(NkFilter *filter, int time_index) {
     double bad = 0;
-    NK_LANES_SUM (lane, set->size, bad) {
-        bad += nestor_finite(set->log_increment[lane]) ? 0 : 1;
+    NK_LANES_SUM (lane, filter->set.size, bad) {
+        bad += nestor_finite(filter->log_increment[lane]) ? 0 : 1;
     }
     nk_sync();
     if (bad > 0 && nk_is_leader()) {
         int lane = 0;
-        while (nestor_finite(set->log_increment[lane]))
+        while (nestor_finite(filter->log_increment[lane]))
             lane++;
-        NkBlockInputs inputs = nk_observe_inputs(set->args, time_index);
-        inputs = nk_with_state(&inputs, set->state, set->size, lane);
-        NkCall call = {NK_OBSERVE, time_index, &inputs, &set->parameters};
+        NkBlockInputs inputs = nk_observe_inputs(filter->args, time_index);
+        inputs = nk_with_state(&inputs, filter->set.state, filter->set.size, lane);
+        NkCall call = {NK_OBSERVE, time_index, &inputs, &filter->parameters};
         NestorStream stream =
-            nk_splitmix_stream(nk_filter_seed(set, NK_FOR_REWARD, time_index, 0), lane);
+            nk_splitmix_stream(nk_filter_seed(filter, NK_FOR_REWARD, time_index, 0), lane);
         NkObservation out;
         NkTrace trace;
-        nk_trace_data(&call, NULL, nk_data(&set->args->series, time_index), &trace);
-        if (nk_simulate(&call, &stream, false, out.field, set->fault) &&
-            nk_check_data_sampled(set->fault, &call, &trace))
-            nk_record_fault(set->fault, NK_FAULT_UNEXPLAINED, &call, NULL, -1);
+        nk_trace_data(&call, NULL, nk_data(&filter->args->series, time_index), &trace);
+        if (nk_simulate(&call, &stream, false, out.field, filter->fault) &&
+            nk_check_data_sampled(filter->fault, &call, &trace))
+            nk_record_fault(filter->fault, NK_FAULT_UNEXPLAINED, &call, NULL, -1);
     }
-    set->status.invalid = bad > 0;
+    filter->invalid = bad > 0;
     return bad == 0;
 }
 
@@ -89,20 +89,21 @@ NESTOR_INLINE double nk_sum_of_products(const double *first, double first_mean,
 }
 
 /* Each thread of the team computes whole sums, so no reduction is needed. */
-NK_STAGE void nk_compute_moments(const NkParticleSet *set) {
-    const int size = set->size & -NK_VECTOR;
-    NkEnsembleMoments moments =
-        nk_ensemble_moments(nk_filter_workspace(set->args, set->index), NK_N, NK_OBSERVED_SIZE);
+NK_STAGE void nk_compute_moments(const NkFilter *filter) {
+    const int size = filter->set.size & -NK_VECTOR;
+    NkEnsembleMoments moments = nk_ensemble_moments(
+        nk_filter_workspace(filter->args, filter->index), NK_N, NK_OBSERVED_SIZE);
     if (nk_is_leader())
-        *moments.log_jacobian = set->log_increment[0];
+        *moments.log_jacobian = filter->log_increment[0];
     NK_SCALAR_LANES (i, NK_COLUMNS + NK_OBSERVED_SIZE) {
-        const double *values = NK_ROW(set->state, i, size);
+        const double *values = NK_ROW(filter->set.state, i, size);
         moments.mean[i] =
-            nk_sum_of_products(values, 0, i < NK_COLUMNS ? set->weight : values, 0, size) / size;
+            nk_sum_of_products(values, 0, i < NK_COLUMNS ? filter->set.weight : values, 0, size) /
+            size;
     }
     nk_sync();
     NK_SCALAR_LANES (i, NK_N) {
-        const double *values = NK_ROW(set->state, i, size);
+        const double *values = NK_ROW(filter->set.state, i, size);
         moments.squares[i] =
             nk_sum_of_products(values, moments.mean[i], values, moments.mean[i], size);
     }
@@ -110,44 +111,45 @@ NK_STAGE void nk_compute_moments(const NkParticleSet *set) {
         int i = entry / NK_AT_LEAST_ONE(NK_OBSERVED_SIZE);
         int j = NK_N + entry % NK_AT_LEAST_ONE(NK_OBSERVED_SIZE);
         moments.cross[entry] =
-            nk_sum_of_products(NK_ROW(set->state, i, size), moments.mean[i],
-                               NK_ROW(set->state, j, size), moments.mean[j], size);
+            nk_sum_of_products(NK_ROW(filter->set.state, i, size), moments.mean[i],
+                               NK_ROW(filter->set.state, j, size), moments.mean[j], size);
     }
 }
 
 /* If there is a workspace, leaves the island's NkEnsembleMoments in it. */
 NESTOR_INLINE void nk_ensemble_forecast(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet set = nk_open_set(args, index);
+    NkFilter filter = nk_open_filter(args, index);
     int time_index = args->first;
     bool observed = !args->series.point[time_index].unobserved;
-    nk_reset_weights(&set);
-    bool valid = nk_propagate_set(&set, time_index, false) > -INFINITY;
+    nk_reset_weights(&filter);
+    bool valid = nk_propagate_set(&filter, time_index, false) > -INFINITY;
     if (valid && observed)
-        nk_compute_innovations(&set, time_index);
-    valid = valid && (!observed || nk_screen_members(&set, time_index));
+        nk_compute_innovations(&filter, time_index);
+    valid = valid && (!observed || nk_screen_members(&filter, time_index));
     if (valid && observed && args->workspace)
-        nk_compute_moments(&set);
-    set.status.log_likelihood = valid ? set.status.log_likelihood : -INFINITY;
-    nk_close_set(&set);
+        nk_compute_moments(&filter);
+    filter.log_likelihood = valid ? filter.log_likelihood : -INFINITY;
+    nk_close_filter(&filter);
 }
 
 /* Each innovation first gets the noise that its prediction left out: the perturbed observations of
  * Burgers, van Leeuwen and Evensen (1998). */
-NK_STAGE void nk_apply_gain(const NkParticleSet *set, int time_index, NkEnsembleUpdate update) {
-    const int size = set->size & -NK_VECTOR;
-    const float *noise = set->normals;
-    for (int j = 0; set->args->options.ensemble.by_distributions && j < NK_OBSERVED_SIZE; j++) {
-        double *innovation = nk_extra_row(set, j);
-        const double *sd = nk_extra_row(set, NK_OBSERVED_SIZE + j);
-        nk_fill_normals(nk_filter_seed(set, NK_FOR_PROPOSAL, time_index, j), set->normals, size);
+NK_STAGE void nk_apply_gain(const NkFilter *filter, int time_index, NkEnsembleUpdate update) {
+    const int size = filter->set.size & -NK_VECTOR;
+    const float *noise = filter->normals;
+    for (int j = 0; filter->args->options.ensemble.by_distributions && j < NK_OBSERVED_SIZE; j++) {
+        double *innovation = nk_extra_row(filter, j);
+        const double *sd = nk_extra_row(filter, NK_OBSERVED_SIZE + j);
+        nk_fill_normals(nk_filter_seed(filter, NK_FOR_PROPOSAL, time_index, j), filter->normals,
+                        size);
         NK_LANES (lane, size) {
             innovation[lane] += sd[lane] * noise[lane];
         }
     }
     for (int i = 0; i < NK_N; i++) {
-        double *values = NK_ROW(set->state, i, size);
+        double *values = NK_ROW(filter->set.state, i, size);
         for (int j = 0; j < NK_OBSERVED_SIZE; j++) {
-            const double *innovation = nk_extra_row(set, j);
+            const double *innovation = nk_extra_row(filter, j);
             double coefficient = update.gain[i * NK_OBSERVED_SIZE + j];
             NK_LANES (lane, coefficient != 0 ? size : 0) {
                 values[lane] += coefficient * innovation[lane];
@@ -163,30 +165,30 @@ NK_STAGE void nk_apply_gain(const NkParticleSet *set, int time_index, NkEnsemble
 
 /* If there is a workspace, applies the NkEnsembleUpdate in it. Then writes the step summary. */
 NESTOR_INLINE void nk_ensemble_analysis(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet set = nk_particle_set(args, index);
+    NkFilter filter = nk_load_filter(args, index);
     if (args->workspace && !args->series.point[args->first].unobserved) {
         NkEnsembleUpdate update = nk_ensemble_update(nk_filter_workspace(args, index), NK_N);
-        nk_apply_gain(&set, args->first, update);
-        set.status.log_likelihood += *update.log_density;
+        nk_apply_gain(&filter, args->first, update);
+        filter.log_likelihood += *update.log_density;
     }
-    nk_report_step(&set, args->first, set.state);
-    nk_close_set(&set);
+    nk_report_step(&filter, args->first, filter.set.state);
+    nk_close_filter(&filter);
 }
 
 enum { NK_PROBE_TRIALS = NK_VECTOR / 2 };
 
 /* Sets columns[NK_COLUMNS] to what TRANSITION and OBSERVE each simulate from `state`. */
-NESTOR_NOINLINE void nk_simulate_step(const NkParticleSet *set, int time_index, const double *state,
+NESTOR_NOINLINE void nk_simulate_step(const NkFilter *filter, int time_index, const double *state,
                                       int trial, double *columns) {
-    NkBlockInputs move_inputs = nk_move_inputs(set->args, time_index, 0);
-    NkBlockInputs observe_inputs = nk_observe_inputs(set->args, time_index);
+    NkBlockInputs move_inputs = nk_move_inputs(filter->args, time_index, 0);
+    NkBlockInputs observe_inputs = nk_observe_inputs(filter->args, time_index);
     NkTrace trace;
     for (int observing = 0; observing < 2; observing++) {
         NkBlockInputs inputs =
             nk_with_state(observing ? &observe_inputs : &move_inputs, state, 1, 0);
         NkCall call = {observing ? NK_OBSERVE : NK_TRANSITION, time_index, &inputs,
-                       &set->parameters};
-        NestorStream stream = nk_filter_stream(set, NK_FOR_MOVES, time_index, trial);
+                       &filter->parameters};
+        NestorStream stream = nk_filter_stream(filter, NK_FOR_MOVES, time_index, trial);
         nk_trace(&call, &stream, NULL, &trace);
         for (int i = 0; i < nk_field_count(call.block); i++)
             columns[observing * NK_N + i] = trace.fields[i];
@@ -194,11 +196,11 @@ NESTOR_NOINLINE void nk_simulate_step(const NkParticleSet *set, int time_index, 
 }
 
 /* Adds the effect of one field's noise on every field, for a block whose noise is all normal. */
-NESTOR_NOINLINE void nk_probe_noise(const NkParticleSet *set, NkBlock block, const double *state,
+NESTOR_NOINLINE void nk_probe_noise(const NkFilter *filter, NkBlock block, const double *state,
                                     int field, double *sensitivity) {
-    NkBlockInputs inputs = nk_move_inputs(set->args, set->args->first, 0);
+    NkBlockInputs inputs = nk_move_inputs(filter->args, filter->args->first, 0);
     inputs = block == NK_INITIAL ? inputs : nk_with_state(&inputs, state, 1, 0);
-    NkCall call = {block, 0, &inputs, &set->parameters};
+    NkCall call = {block, 0, &inputs, &filter->parameters};
     double noise[NK_MAX_DIM] = {0};
     NkTrace baseline;
     NkTrace changed;
@@ -214,20 +216,21 @@ NESTOR_NOINLINE void nk_probe_noise(const NkParticleSet *set, NkBlock block, con
 /* Measures the sensitivities for localisation. Each field in turn takes another member's value, and
  * a step is simulated again with the same random numbers. */
 NESTOR_INLINE void nk_ensemble_sensitivity(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet set = nk_particle_set(args, index);
+    NkFilter filter = nk_load_filter(args, index);
     for (int trial = 0; trial < NK_PROBE_TRIALS; trial++) {
         double state[NK_MAX_DIM];
         double baseline[NK_AT_LEAST_ONE(NK_COLUMNS)];
         double changed[NK_AT_LEAST_ONE(NK_COLUMNS)];
         for (int i = 0; i < NK_N; i++)
-            state[i] = NK_ROW(set.state, i, set.size)[trial];
-        nk_simulate_step(&set, args->first, state, trial, baseline);
+            state[i] = NK_ROW(filter.set.state, i, filter.set.size)[trial];
+        nk_simulate_step(&filter, args->first, state, trial, baseline);
         NK_SCALAR_LANES (field, NK_N) {
             double *sensitivity = NK_ROW(nk_filter_workspace(args, index), field, NK_COLUMNS);
             double original = state[field];
-            double other = NK_ROW(set.state, field, set.size)[trial + NK_PROBE_TRIALS];
+            double other =
+                NK_ROW(filter.set.state, field, filter.set.size)[trial + NK_PROBE_TRIALS];
             state[field] = other != original ? other : original + 1e-3 * (1 + fabs(original));
-            nk_simulate_step(&set, args->first, state, trial, changed);
+            nk_simulate_step(&filter, args->first, state, trial, changed);
             state[field] = original;
             for (int i = 0; i < NK_COLUMNS; i++) {
                 double change = fabs(changed[i] - baseline[i]);
@@ -235,7 +238,7 @@ NESTOR_INLINE void nk_ensemble_sensitivity(const NkFilterBatchArgs *args, int in
                     (trial > 0 ? sensitivity[i] : 0) + (nestor_finite(change) ? change : 0);
             }
             if (trial < 2)
-                nk_probe_noise(&set, trial == 0 ? NK_INITIAL : NK_TRANSITION, state, field,
+                nk_probe_noise(&filter, trial == 0 ? NK_INITIAL : NK_TRANSITION, state, field,
                                sensitivity);
         }
     }

@@ -4,7 +4,7 @@
 #ifndef NK_FILTER_FIELD_USE_H
 #define NK_FILTER_FIELD_USE_H
 
-#include "kernel/filter/particle_set.h"
+#include "kernel/filter/filter.h"
 
 /* An unsampled field that still holds its datum was either untouched or assigned that same value.
  * Calling with another value shows which, and whether a `factor` reads it. */

@@ -83,12 +83,12 @@ NESTOR_INLINE void nk_kalman_smooth(const NkFilterBatchArgs *args, int first) {
 
 /* Draws one smoothed path over the whole time series, and simulates observations from it. */
 NESTOR_INLINE void nk_kalman_draw(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet set = nk_particle_set(args, index);
+    NkFilter filter = nk_load_filter(args, index);
     double value[NK_JOINT_SIZE] = {0};
     double normal[NK_JOINT_SIZE];
-    for (int time_index = args->series.length - 1; time_index >= 0 && nk_is_alive(&set);
+    for (int time_index = args->series.length - 1; time_index >= 0 && nk_is_alive(&filter);
          time_index--) {
-        NestorStream stream = nk_filter_stream(&set, NK_FOR_PATHS, time_index, 0);
+        NestorStream stream = nk_filter_stream(&filter, NK_FOR_PATHS, time_index, 0);
         const double *stored = nk_history(args, index, time_index);
         bool last = nk_ends_series(&args->series, time_index);
         for (int j = 0; j < 2 * NK_N; j++)
@@ -101,7 +101,7 @@ NESTOR_INLINE void nk_kalman_draw(const NkFilterBatchArgs *args, int index) {
         double *path = nk_path(args, index, time_index);
         for (int i = 0; i < NK_N; i++)
             path[i] = value[i];
-        nk_simulate_observations(&set, time_index, path, path + NK_N, 1);
+        nk_simulate_observations(&filter, time_index, path, path + NK_N, 1);
     }
 }
 

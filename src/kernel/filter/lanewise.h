@@ -4,23 +4,23 @@
 #ifndef NK_FILTER_LANEWISE_H
 #define NK_FILTER_LANEWISE_H
 
-#include "kernel/filter/particle_set.h"
+#include "kernel/filter/filter.h"
 #include "kernel/particles/move_lanes.h"
 
 /* Sets log_increment to the log density of the data. With shared parameters, a normal density may
  * be deferred to a second loop, as {flag, residual, sd}. */
-NESTOR_INLINE void nk_observe_lanes(const NkParticleSet *set, int time_index, bool per_particle) {
-    const int size = set->size & -NK_VECTOR;
-    const NkParameters shared = set->parameters;
-    const NkBlockInputs common = nk_observe_inputs(set->args, time_index);
-    const NkObservation given = nk_copy_data(&set->args->series, time_index);
-    const double *value = set->value;
-    const double *weight = set->weight;
-    const double *state = set->state;
-    double *residual = set->spare;
-    double *sd = set->cdf;
+NESTOR_INLINE void nk_observe_lanes(const NkFilter *filter, int time_index, bool per_particle) {
+    const int size = filter->set.size & -NK_VECTOR;
+    const NkParameters shared = filter->parameters;
+    const NkBlockInputs common = nk_observe_inputs(filter->args, time_index);
+    const NkObservation given = nk_copy_data(&filter->args->series, time_index);
+    const double *value = filter->set.value;
+    const double *weight = filter->set.weight;
+    const double *state = filter->set.state;
+    double *residual = filter->spare;
+    double *sd = filter->cdf;
     uint64_t any_deferred = 0;
-    double *log_increment = set->log_increment;
+    double *log_increment = filter->log_increment;
     NK_MODEL_LANES (lane, size) {
         NkParameters parameters = nk_lane_parameters(&shared, per_particle, value, size, lane);
         NkBlockInputs inputs = nk_with_state(&common, state, size, lane);
@@ -48,29 +48,29 @@ NESTOR_INLINE void nk_observe_lanes(const NkParticleSet *set, int time_index, bo
     }
 }
 
-NESTOR_INLINE bool nk_move_by_block(const NkParticleSet *set, const NkBlockPass *pass,
+NESTOR_INLINE bool nk_move_by_block(const NkFilter *filter, const NkBlockPass *pass,
                                     bool per_particle) {
-    const NkObservation given = nk_copy_data(&set->args->series, pass->time_index);
+    const NkObservation given = nk_copy_data(&filter->args->series, pass->time_index);
     if (!NK_HAS_OBSERVE && pass->conditioned)
-        return nk_move_particles(nk_particles(set, per_particle), pass, given.field).all_zero;
-    return nk_move_particles(nk_particles(set, per_particle), pass, NULL).all_zero;
+        return nk_move_particles(nk_operands(filter, per_particle), pass, given.field).all_zero;
+    return nk_move_particles(nk_operands(filter, per_particle), pass, NULL).all_zero;
 }
 
 /* Specialisations, each of which is compiled only if it is used. */
-NK_HOT bool nk_move_shared(const NkParticleSet *set, const NkBlockPass *pass) {
-    return nk_move_by_block(set, pass, false);
+NK_HOT bool nk_move_shared(const NkFilter *filter, const NkBlockPass *pass) {
+    return nk_move_by_block(filter, pass, false);
 }
 
-NK_HOT bool nk_move_per_particle(const NkParticleSet *set, const NkBlockPass *pass) {
-    return nk_move_by_block(set, pass, true);
+NK_HOT bool nk_move_per_particle(const NkFilter *filter, const NkBlockPass *pass) {
+    return nk_move_by_block(filter, pass, true);
 }
 
-NK_HOT void nk_observe_shared(const NkParticleSet *set, int time_index) {
-    nk_observe_lanes(set, time_index, false);
+NK_HOT void nk_observe_shared(const NkFilter *filter, int time_index) {
+    nk_observe_lanes(filter, time_index, false);
 }
 
-NK_HOT void nk_observe_per_particle(const NkParticleSet *set, int time_index) {
-    nk_observe_lanes(set, time_index, true);
+NK_HOT void nk_observe_per_particle(const NkFilter *filter, int time_index) {
+    nk_observe_lanes(filter, time_index, true);
 }
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef NK_FILTER_LISTING_H
 #define NK_FILTER_LISTING_H
 
-#include "kernel/filter/particle_set.h"
+#include "kernel/filter/filter.h"
 
 /* A loop over fields must unroll for the loop over lanes around it to vectorise. A large model
  * would not vectorise anyway, and would take minutes to compile. GCC cannot unroll a nest whose

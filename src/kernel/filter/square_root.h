@@ -7,7 +7,7 @@
 #ifndef NK_FILTER_SQUARE_ROOT_H
 #define NK_FILTER_SQUARE_ROOT_H
 
-#include "kernel/filter/particle_set.h"
+#include "kernel/filter/filter.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declared name
 #if defined(__CUDACC__) || NK_KALMAN_LANES(NK_STATE_SIZE, NK_OBSERVATION_SIZE) == 1

@@ -2,20 +2,20 @@
 #ifndef NK_FILTER_STEP_SUMMARY_H
 #define NK_FILTER_STEP_SUMMARY_H
 
-#include "kernel/filter/particle_set.h"
+#include "kernel/filter/filter.h"
 #include "kernel/linalg/small_dense.h"
 #include "kernel/particles/resample.h"
 
 /* Splits the particles into `count` interleaved groups, and draws one from each by weight. Sets
- * set->ancestor to those, and `mass` to the groups' total weights. This keeps the heavy particles,
- * and it vectorises. */
-NESTOR_INLINE void nk_subsample_by_weight(const NkParticleSet *set, const double *weight,
+ * filter->ancestor to those, and `mass` to the groups' total weights. This keeps the heavy
+ * particles, and it vectorises. */
+NESTOR_INLINE void nk_subsample_by_weight(const NkFilter *filter, const double *weight,
                                           uint64_t seed, double *mass, int count) {
-    double *remaining = set->spare;
-    double *index_in_group = set->cdf;
+    double *remaining = filter->spare;
+    double *index_in_group = filter->cdf;
     nk_fill(mass, 0, count);
-    for (int first = 0; first < set->size; first += count) {
-        NK_LANES (group, nk_subrange(first / count, count, set->size).count) {
+    for (int first = 0; first < filter->set.size; first += count) {
+        NK_LANES (group, nk_subrange(first / count, count, filter->set.size).count) {
             mass[group] += weight[first + group];
         }
     }
@@ -24,23 +24,23 @@ NESTOR_INLINE void nk_subsample_by_weight(const NkParticleSet *set, const double
         remaining[group] = mass[group] * (1 - 1e-12) * nestor_random_uniform(&stream);
         index_in_group[group] = 0;
     }
-    for (int first = 0; first + count < set->size; first += count) {
+    for (int first = 0; first + count < filter->set.size; first += count) {
         NK_LANES (group, count) {
             remaining[group] -= weight[first + group];
             index_in_group[group] += remaining[group] > 0 ? 1.0 : 0.0;
         }
     }
     NK_LANES (group, count) {
-        set->ancestor[group] = (int)index_in_group[group] * count + group;
+        filter->ancestor[group] = (int)index_in_group[group] * count + group;
     }
 }
 
 /* Simulates OBSERVE from state[fields][count] into observation[observation fields][count]. */
-NK_HOT void nk_simulate_observations(const NkParticleSet *set, int time_index, const double *state,
+NK_HOT void nk_simulate_observations(const NkFilter *filter, int time_index, const double *state,
                                      double *observation, int count) {
-    const NkParameters parameters = set->parameters;
-    const NkBlockInputs common = nk_observe_inputs(set->args, time_index);
-    const uint64_t seed = nk_filter_seed(set, NK_FOR_TRUTH, time_index, 0);
+    const NkParameters parameters = filter->parameters;
+    const NkBlockInputs common = nk_observe_inputs(filter->args, time_index);
+    const uint64_t seed = nk_filter_seed(filter, NK_FOR_TRUTH, time_index, 0);
     if (NK_OBSERVE_NEEDS_DATA) {
         nk_fill(observation, NAN, NK_OBSERVATION_SIZE * count);
         return;
@@ -58,24 +58,24 @@ NK_HOT void nk_simulate_observations(const NkParticleSet *set, int time_index, c
     }
 }
 
-NESTOR_INLINE void nk_summarise_header(const NkParticleSet *set, int time_index) {
-    double *summary = nk_summary_at(set->args, set->index, time_index);
+NESTOR_INLINE void nk_summarise_header(const NkFilter *filter, int time_index) {
+    double *summary = nk_summary_at(filter->args, filter->index, time_index);
     if (nk_is_leader()) {
-        summary[NK_SUMMARY_LOG_LIKELIHOOD] = set->status.log_likelihood;
-        summary[NK_SUMMARY_ESS] = set->status.ess;
+        summary[NK_SUMMARY_LOG_LIKELIHOOD] = filter->log_likelihood;
+        summary[NK_SUMMARY_ESS] = filter->ess;
     }
 }
 
 /* Takes evenly spaced particles, which is enough if the ESS is high. */
-NESTOR_INLINE void nk_subsample_evenly(const NkParticleSet *set, const double *weight,
-                                       uint64_t seed, double *mass, int count) {
-    double spacing = (double)set->size / count;
+NESTOR_INLINE void nk_subsample_evenly(const NkFilter *filter, const double *weight, uint64_t seed,
+                                       double *mass, int count) {
+    double spacing = (double)filter->set.size / count;
     double offset = (1 - 1e-9) * nestor_uniform64(seed);
     NK_LANES (i, count) {
-        set->ancestor[i] = (int)((i + offset) * spacing);
+        filter->ancestor[i] = (int)((i + offset) * spacing);
     }
     NK_SCALAR_LANES (i, count) {
-        mass[i] = spacing * weight[set->ancestor[i]];
+        mass[i] = spacing * weight[filter->ancestor[i]];
     }
 }
 
@@ -100,22 +100,22 @@ NESTOR_INLINE void nk_summarise_moments(const double *value, const double *weigh
 
 /* Writes the moments and the sample of state[fields][size], under weights that `scale` normalises.
  * `even` says that the weights are roughly equal. */
-NK_STAGE void nk_summarise(const NkParticleSet *set, int time_index, const double *state,
+NK_STAGE void nk_summarise(const NkFilter *filter, int time_index, const double *state,
                            const double *weight, double scale, bool even) {
-    int size = set->size & -NK_VECTOR;
-    int count = set->args->sample_size;
-    double *moments = nk_summary_at(set->args, set->index, time_index) + NK_SUMMARY_HEADER;
+    int size = filter->set.size & -NK_VECTOR;
+    int count = filter->args->sample_size;
+    double *moments = nk_summary_at(filter->args, filter->index, time_index) + NK_SUMMARY_HEADER;
     double *mass = NK_ROW(moments, NK_COLUMNS, NK_MOMENTS);
     double *sample = mass + count;
-    uint64_t seed = nk_filter_seed(set, NK_FOR_CONTRASTS, time_index, 0);
+    uint64_t seed = nk_filter_seed(filter, NK_FOR_CONTRASTS, time_index, 0);
     nk_sync();
     int typical = 0;
     while (typical < size - 1 && weight[typical] * scale * size < 0.1)
         typical++;
     if (even)
-        nk_subsample_evenly(set, weight, seed, mass, count);
+        nk_subsample_evenly(filter, weight, seed, mass, count);
     else if (count > 0)
-        nk_subsample_by_weight(set, weight, seed, mass, count);
+        nk_subsample_by_weight(filter, weight, seed, mass, count);
     NK_LANES (i, count) {
         mass[i] *= scale;
     }
@@ -124,10 +124,11 @@ NK_STAGE void nk_summarise(const NkParticleSet *set, int time_index, const doubl
         nk_summarise_moments(values, weight, size, scale, values[typical],
                              NK_ROW(moments, field, NK_MOMENTS));
         NK_SCALAR_LANES (i, count) {
-            NK_ROW(sample, field, count)[i] = values[set->ancestor[i]];
+            NK_ROW(sample, field, count)[i] = values[filter->ancestor[i]];
         }
     }
-    nk_simulate_observations(set, time_index, sample, NK_ROW(sample, NK_STATE_SIZE, count), count);
+    nk_simulate_observations(filter, time_index, sample, NK_ROW(sample, NK_STATE_SIZE, count),
+                             count);
     nk_sync();
 }
 

@@ -104,8 +104,8 @@ NESTOR_INLINE size_t nk_ellipsoid_length(int unknowns) {
     return (size_t)unknowns * (size_t)(unknowns + 1) + 1;
 }
 
-/* The number of doubles in an inner particle set. It holds the arrays of NkInnerSet contiguously
- * and in order, so that it moves with its trajectory as plain bytes. */
+/* The number of doubles in an inner particle set. It holds the arrays of an NkParticleSet
+ * contiguously and in order, so that it moves with its trajectory as plain bytes. */
 NESTOR_INLINE size_t nk_inner_set_length(int hidden_fields, int unknowns, int particles) {
     return (size_t)(hidden_fields + 2 * unknowns + 2) * (size_t)particles;
 }

@@ -106,6 +106,15 @@ NESTOR_INLINE bool nk_check_sampled_once(NkFault *fault, const NkCall *call, con
            nk_check_no_flaw(fault, NESTOR_SAMPLED_TWICE, call, trace);
 }
 
+/* A field that is assigned after its `sample` no longer has that distribution. */
+NESTOR_INLINE bool nk_check_samples_kept(NkFault *fault, const NkCall *call, const NkTrace *trace) {
+    for (int i = 0; i < nk_field_count(call->block); i++)
+        if (trace->site[i].line && nestor_finite(trace->site[i].value) &&
+            trace->site[i].value != trace->fields[i])
+            return nk_raise(fault, NK_FAULT_WRITTEN_AFTER, call, trace, i);
+    return true;
+}
+
 /* Whether OBSERVE cannot run without data, and so gives no predictions: it has a `factor`, or it
  * may loop or index by the field NK_CONTROL_FIELD. */
 #define NK_OBSERVE_NEEDS_DATA (NK_FACTOR_LINE > 0 || NK_CONTROL_FIELD >= 0)
@@ -142,11 +151,9 @@ NESTOR_NOINLINE bool nk_simulate(const NkCall *call, NestorStream *stream, bool 
         double value = trace.fields[i];
         if (!nestor_finite(value) && nestor_bits(value) != NK_UNSET_BITS)
             return nk_raise(fault, NK_FAULT_NOT_FINITE, call, &trace, i);
-        if (needs_density && trace.site[i].line && trace.site[i].value != value)
-            return nk_raise(fault, NK_FAULT_WRITTEN_AFTER, call, &trace, i);
         out[i] = value;
     }
-    return true;
+    return !needs_density || nk_check_samples_kept(fault, call, &trace);
 }
 
 /* Equality under which two NaNs are equal. */
@@ -165,6 +172,13 @@ NESTOR_INLINE bool nk_is_noiseless(const NestorSite *site) {
 NESTOR_INLINE double nk_noiseless_value(const NkTrace *trace, int field) {
     const NestorSite *site = &trace->site[field];
     return site->line ? nestor_traits(site->distribution).point : trace->fields[field];
+}
+
+/* Whether a field has no noise in either trace, and yet differs between them. */
+NESTOR_INLINE bool nk_differs_without_noise(const NkTrace *first, const NkTrace *second,
+                                            int field) {
+    return nk_is_noiseless(&first->site[field]) && nk_is_noiseless(&second->site[field]) &&
+           !nk_same(nk_noiseless_value(first, field), nk_noiseless_value(second, field));
 }
 
 /* Whether a call of INITIAL or TRANSITION drew anything, apart from the fields that `observation`
@@ -195,10 +209,9 @@ NESTOR_NOINLINE bool nk_audit_call(const NkCall *call, const NkCall *alternative
         if (noiseless != nk_is_noiseless(&alternative.site[i]))
             return nk_raise(fault, NK_FAULT_SAMPLED_SOMETIMES, call,
                             noiseless ? &alternative : &actual, i);
-        if (noiseless) {
-            if (!nk_same(nk_noiseless_value(&actual, i), nk_noiseless_value(&alternative, i)))
-                return nk_raise(fault, NK_FAULT_REVEALS_PARAMETER, call, &actual, i);
-        } else if (!nk_same_distribution(distribution, alternative.site[i].distribution)) {
+        if (nk_differs_without_noise(&actual, &alternative, i))
+            return nk_raise(fault, NK_FAULT_REVEALS_PARAMETER, call, &actual, i);
+        if (!noiseless && !nk_same_distribution(distribution, alternative.site[i].distribution)) {
             bool gaussian = nestor_is_normal(distribution) &&
                             distribution.family == alternative.site[i].distribution.family &&
                             distribution.b == alternative.site[i].distribution.b;

@@ -7,23 +7,20 @@
 #include "kernel/particles/inner_set.h"
 #include "kernel/particles/move_lanes.h"
 
-NESTOR_INLINE NkBlockInputs nk_particle_inputs(const NkBlockInputs *shared, NkInnerSet set,
+NESTOR_INLINE NkBlockInputs nk_particle_inputs(const NkBlockInputs *shared, NkParticleSet set,
                                                int lane) {
     return NK_HIDDEN_SIZE > 0 ? nk_with_state(shared, set.state, set.size, lane) : *shared;
 }
 
 /* No normals are buffered, since the replays of a deterministic state would never use them. */
-NESTOR_INLINE NkParticles nk_inner_particles(const NkInnerUpdate *update,
-                                             const NkParameters *known) {
-    NkInnerSet set = update->set;
-    NkParticles particles = {set.size,  set.state, known, true,
-                             set.value, 0,         NULL,  update->scratch->log_increment};
-    return particles;
+NESTOR_INLINE NkOperands nk_inner_operands(const NkInnerUpdate *update, const NkParameters *known) {
+    NkOperands operands = {update->set, known, true, 0, NULL, update->scratch->log_increment};
+    return operands;
 }
 
 NK_HOT NkMoveOutcome nk_move_inner(const NkInnerUpdate *update, const NkParameters *known,
                                    const NkBlockPass *pass) {
-    return nk_move_particles(nk_inner_particles(update, known), pass, NULL);
+    return nk_move_particles(nk_inner_operands(update, known), pass, NULL);
 }
 
 NESTOR_INLINE double nk_is_unset(double value) {
@@ -40,7 +37,7 @@ NESTOR_INLINE double nk_log_match(double value, double observed, double observed
 
 NESTOR_INLINE void nk_score_states_by(NkBlock block, const NkInnerUpdate *update,
                                       double density_penalty) {
-    const NkInnerSet set = update->set;
+    const NkParticleSet set = update->set;
     const NkParameters known = nk_known_parameters(&update->model->problem);
     const NkBlockInputs shared = nk_observation_inputs(update->model, update->row, update->last);
     double *log_density = update->scratch->log_increment;

@@ -7,22 +7,12 @@
 #include "kernel/particles/ellipsoid.h"
 #include "kernel/particles/stages.h"
 
-typedef struct {
-    int size;
-    double *state;         /* [hidden fields][size] */
-    double *unconstrained; /* [unknowns][size] */
-    double *value;         /* [unknowns][size] as the model reads them */
-    /* [size] unnormalised: log prior + log-likelihood of the earlier steps. */
-    double *log_posterior;
-    double *weight; /* [size] sums to one */
-} NkInnerSet;
-
 /* The update of one inner particle set by the observations at steps [first, last] of its
  * trajectory. */
 typedef struct {
     const NkModelArgs *model;
     const NkScratch *scratch;
-    NkInnerSet set;
+    NkParticleSet set;
     int row, first, last;
     int moves;                   /* as in NkInnerFilterArgs */
     bool jitters;                /* as in NkInnerFilterArgs */
@@ -56,16 +46,17 @@ NESTOR_INLINE NkScratch nk_team_scratch(const NkScratch *all) {
 }
 
 /* A view of set `index` in an array of inner particle sets. */
-NESTOR_INLINE NkInnerSet nk_inner_set(double *sets, int index, int size) {
+NESTOR_INLINE NkParticleSet nk_inner_set(double *sets, int index, int size) {
     double *memory = NK_ROW(sets, index, nk_inner_set_length(NK_HIDDEN_SIZE, NK_UNKNOWNS, size));
     size &= -NK_VECTOR; /* no change, but lets the compiler drop the loops' scalar tails */
     double *unconstrained = NK_ROW(memory, NK_HIDDEN_SIZE, size);
-    NkInnerSet set = {size,
-                      memory,
-                      unconstrained,
-                      NK_ROW(unconstrained, NK_UNKNOWNS, size),
-                      NK_ROW(unconstrained, 2 * NK_UNKNOWNS, size),
-                      NK_ROW(unconstrained, 2 * NK_UNKNOWNS + 1, size)};
+    NkParticleSet set = {size,
+                         memory,
+                         unconstrained,
+                         NK_ROW(unconstrained, NK_UNKNOWNS, size),
+                         NK_ROW(unconstrained, 2 * NK_UNKNOWNS, size),
+                         NK_ROW(unconstrained, 2 * NK_UNKNOWNS + 1, size),
+                         1};
     return set;
 }
 
@@ -74,7 +65,8 @@ NESTOR_INLINE NkParameterParticles nk_parameter_particles(const double *value, i
     return particles;
 }
 
-NESTOR_INLINE NkParameters nk_inner_parameters(const NkProblem *problem, NkInnerSet set, int lane) {
+NESTOR_INLINE NkParameters nk_inner_parameters(const NkProblem *problem, NkParticleSet set,
+                                               int lane) {
     NkParameters known = nk_known_parameters(problem);
     return nk_with_unknowns(&known, set.value, set.size, lane);
 }
@@ -89,7 +81,7 @@ NESTOR_INLINE void nk_fix_targets(const NkInnerUpdate *update, double *value, in
 }
 
 NESTOR_INLINE void nk_inner_constrain(const NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     nk_constrain_particles(&update->model->problem, set.unconstrained, set.value, set.log_posterior,
                            set.size);
     nk_fix_targets(update, set.value, set.size);
@@ -103,27 +95,22 @@ NESTOR_INLINE void nk_constrain_proposals(const NkInnerUpdate *update, int count
 }
 
 NESTOR_INLINE void nk_inner_from_prior(const NkInnerUpdate *update, NestorStream *stream) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     nk_draw_prior(&update->model->problem, stream, set.unconstrained, set.size);
     nk_inner_constrain(update);
     nk_fill(set.weight, 1.0 / set.size, set.size);
 }
 
-NESTOR_INLINE double nk_inner_ess(NkInnerSet set) {
+NESTOR_INLINE double nk_inner_ess(NkParticleSet set) {
     return 1 / nk_weighted_mean(set.weight, set.weight, set.size);
-}
-
-NESTOR_INLINE NkWeights nk_inner_weights(NkInnerSet set) {
-    NkWeights weights = {set.weight, 1, set.size};
-    return weights;
 }
 
 /* Sets update->max_increment from scratch->log_increment. Every particle of positive weight must
  * have a finite likelihood, which may be 0. Otherwise this records a fault and returns false. */
 NESTOR_INLINE bool nk_check_increments(NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     const double *log_increment = update->scratch->log_increment;
-    update->max_increment = nk_max_log_likelihood(nk_inner_weights(set), log_increment);
+    update->max_increment = nk_max_log_likelihood(set, log_increment);
     if (update->max_increment < INFINITY)
         return true;
     nk_sync();
@@ -140,14 +127,14 @@ NESTOR_INLINE bool nk_check_increments(NkInnerUpdate *update) {
 /* Sets scratch->log_increment to each particle's log-likelihood of the update's steps. Returns
  * false after a fault. */
 NESTOR_INLINE bool nk_inner_score(NkInnerUpdate *update) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     nk_fill(update->scratch->log_increment, 0, set.size);
     nk_score_steps(update->model, update->row, update->first, update->last,
                    nk_parameter_particles(set.value, set.size), update->scratch->log_increment);
     return nk_check_increments(update);
 }
 
-NESTOR_INLINE void nk_inner_store_weights(NkInnerSet set, const double *new_weight,
+NESTOR_INLINE void nk_inner_store_weights(NkParticleSet set, const double *new_weight,
                                           NkReweighting reweighting) {
     double normaliser = 1 / reweighting.total;
     NK_LANES (lane, set.size & -NK_VECTOR) {

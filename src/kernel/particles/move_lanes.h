@@ -28,10 +28,10 @@ typedef struct {
     bool try_failed; /* a single-try sampler failed, so nk_redo_nan_lanes must finish the move */
 } NkMoveOutcome;
 
-NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkParticles particles, const NkBlockPass *pass,
+NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkOperands operands, const NkBlockPass *pass,
                                           NkBlock block, const double *given) {
-    const int size = particles.size & -NK_VECTOR;
-    const NkParameters shared = *particles.parameters;
+    const int size = operands.set.size & -NK_VECTOR;
+    const NkParameters shared = *operands.parameters;
     NkBlockInputs common = pass->inputs;
     common.tied = 0; /* the caller skips tied times, and a constant simplifies the loop */
     const uint64_t seed = pass->seed;
@@ -39,10 +39,10 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkParticles particles, const NkBlockPa
     uint64_t failed = 0;
     NK_MODEL_LANES (lane, size) {
         NkParameters parameters =
-            nk_lane_parameters(&shared, particles.per_particle, particles.value, size, lane);
-        NkBlockInputs inputs = nk_with_state(&common, particles.state, size, lane);
+            nk_lane_parameters(&shared, operands.per_particle, operands.set.value, size, lane);
+        NkBlockInputs inputs = nk_with_state(&common, operands.set.state, size, lane);
         nk_make_lane_dependent(&inputs, inputs.state[0]);
-        NestorStream stream = nk_move_stream(particles, seed, lane);
+        NestorStream stream = nk_move_stream(operands, seed, lane);
         stream.single_try = NK_SIMD_WIDTH > 1;
         double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
         NestorContext context = nestor_context(given ? NESTOR_CONDITION : NESTOR_SIMULATE,
@@ -50,12 +50,12 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkParticles particles, const NkBlockPa
         nk_call_block(block, &context, &inputs, &parameters);
         double log_density =
             nk_finalise_state(next, given, context.log_density + stream.try_failed);
-        particles.log_increment[lane] = log_density;
+        operands.log_increment[lane] = log_density;
         nonzero |= nestor_bits(log_density);
         failed |= nestor_bits(stream.try_failed);
 #pragma GCC unroll 64
         for (int i = 0; i < NK_STATE_SIZE; i++)
-            NK_CELL(particles.state, i, size, lane) =
+            NK_CELL(operands.set.state, i, size, lane) =
                 log_density < INFINITY ? next[i] : inputs.state[i];
     }
     /* Single tries are made only on the CPU, so `failed` needs no sum over the team. */
@@ -66,10 +66,10 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkParticles particles, const NkBlockPa
 /* Moves every particle, and sets log_increment. A particle that meets a NaN, or whose single-try
  * sampler fails, gets a NaN there and keeps its old state. To condition the move on data, `given`
  * points to a local copy of them; otherwise it is NULL. */
-NESTOR_INLINE NkMoveOutcome nk_move_particles(NkParticles particles, const NkBlockPass *pass,
+NESTOR_INLINE NkMoveOutcome nk_move_particles(NkOperands operands, const NkBlockPass *pass,
                                               const double *given) {
-    return pass->block == NK_INITIAL ? nk_move_lanes(particles, pass, NK_INITIAL, given)
-                                     : nk_move_lanes(particles, pass, NK_TRANSITION, given);
+    return pass->block == NK_INITIAL ? nk_move_lanes(operands, pass, NK_INITIAL, given)
+                                     : nk_move_lanes(operands, pass, NK_TRANSITION, given);
 }
 
 #endif

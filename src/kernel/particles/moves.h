@@ -9,7 +9,7 @@
 /* Systematic resampling. Leaves the ancestors in scratch->ancestor. */
 NESTOR_INLINE void nk_inner_resample(const NkInnerUpdate *update, double uniform) {
     const NkScratch *scratch = update->scratch;
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     nk_systematic_resample(set.weight, set.size, uniform, scratch->ancestor, set.size);
     /* The arrays of the set, other than the weights, are consecutive rows. */
     nk_resample_rows(set.state, NK_UNKNOWNS > 0 ? set.weight : set.log_posterior, scratch->ancestor,
@@ -20,7 +20,7 @@ NESTOR_INLINE void nk_inner_resample(const NkInnerUpdate *update, double uniform
 /* Fits an ellipsoid to the set. Every particle gets a little weight, so that the covariance is not
  * singular when only one survives. */
 NESTOR_INLINE NkEllipsoid nk_inner_fit_ellipsoid(const NkInnerUpdate *update, double inflation) {
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     double *blended = update->scratch->new_weight;
     double floor_weight = 0.01 / set.size;
     NK_LANES (lane, set.size & -NK_VECTOR) {
@@ -90,7 +90,7 @@ NESTOR_INLINE void nk_propose_independent(NkInnerUpdate *update, NkEllipsoid ell
  * right size and direction. */
 NESTOR_INLINE void nk_propose_differences(NkInnerUpdate *update) {
     const NkScratch *scratch = update->scratch;
-    NkInnerSet set = update->set;
+    NkParticleSet set = update->set;
     int size = set.size;
     const double *from = scratch->random;
     const double *to = from + size;

@@ -1,24 +1,22 @@
-/* The stages that the bootstrap filters on data (NkParticleSet) and inside trajectories
- * (NkInnerSet) share. Each stage takes a view of the arrays that it needs. move_lanes.h has the
- * vector loop of the move, and resample.h chooses the ancestors. */
+/* The stages of the bootstrap filter, which filters on data and inside trajectories share.
+ * move_lanes.h has the vector loop of the move, and resample.h chooses the ancestors. */
 #ifndef NK_PARTICLES_STAGES_H
 #define NK_PARTICLES_STAGES_H
 
 #include "kernel/linalg/small_dense.h"
 #include "kernel/model/trace.h"
+#include "kernel/particles/particle_set.h"
 
-/* What a block reads and writes in a set. In a vector loop, `per_particle` and `buffered` must be
- * constants. */
+/* What a block reads and writes as it runs over a set. In a vector loop, `per_particle` and
+ * `buffered` must be constants. */
 typedef struct {
-    int size;
-    double *state; /* [state fields][size] */
+    NkParticleSet set;
     const NkParameters *parameters;
-    bool per_particle;   /* each particle has its own unknowns, in `value` */
-    const double *value; /* [unknowns][size] */
+    bool per_particle; /* each particle has its own unknowns, in set.value */
     int buffered;
     const float *normals;  /* [buffered][size] each particle's first normals in a move */
     double *log_increment; /* [size] */
-} NkParticles;
+} NkOperands;
 
 /* One call of a block, made for every particle. */
 typedef struct {
@@ -52,11 +50,11 @@ NESTOR_INLINE NestorStream nk_splitmix_stream(uint64_t seed, int lane) {
     return stream;
 }
 
-NESTOR_INLINE NestorStream nk_move_stream(NkParticles particles, uint64_t seed, int lane) {
+NESTOR_INLINE NestorStream nk_move_stream(NkOperands operands, uint64_t seed, int lane) {
     NestorStream stream = nk_splitmix_stream(seed, lane);
-    stream.normals_left = particles.buffered;
-    stream.normals = particles.buffered > 0 ? particles.normals + lane : NULL;
-    stream.normals_stride = particles.size;
+    stream.normals_left = operands.buffered;
+    stream.normals = operands.buffered > 0 ? operands.normals + lane : NULL;
+    stream.normals_stride = operands.set.size;
     return stream;
 }
 
@@ -84,24 +82,25 @@ typedef struct {
     NestorStream stream;
 } NkParticleCall;
 
-NESTOR_INLINE NkParticleCall nk_particle_call(NkParticles particles, const NkBlockPass *pass,
+NESTOR_INLINE NkParticleCall nk_particle_call(NkOperands operands, const NkBlockPass *pass,
                                               int lane) {
-    NkParticleCall particle = {nk_lane_parameters(particles.parameters, particles.per_particle,
-                                                  particles.value, particles.size, lane),
-                               nk_with_state(&pass->inputs, particles.state, particles.size, lane),
-                               nk_move_stream(particles, pass->seed, lane)};
+    NkParticleCall particle = {
+        nk_lane_parameters(operands.parameters, operands.per_particle, operands.set.value,
+                           operands.set.size, lane),
+        nk_with_state(&pass->inputs, operands.set.state, operands.set.size, lane),
+        nk_move_stream(operands, pass->seed, lane)};
     return particle;
 }
 
 /* Repeats the call for each particle whose increment is NaN, with the full samplers and densities
  * instead of the single-try ones. `given` holds the data if the pass is conditioned, or is NULL. */
-NESTOR_NOINLINE void nk_redo_nan_lanes(NkParticles particles, const NkBlockPass *pass,
+NESTOR_NOINLINE void nk_redo_nan_lanes(NkOperands operands, const NkBlockPass *pass,
                                        const double *given) {
-    double *log_increment = particles.log_increment;
-    NK_SCALAR_LANES (lane, particles.size) {
+    double *log_increment = operands.log_increment;
+    NK_SCALAR_LANES (lane, operands.set.size) {
         if (log_increment[lane] == log_increment[lane])
             continue;
-        NkParticleCall particle = nk_particle_call(particles, pass, lane);
+        NkParticleCall particle = nk_particle_call(operands, pass, lane);
         NkCall call = {pass->block, pass->time_index, &particle.inputs, &particle.parameters};
         NkTrace trace;
         if (given)
@@ -117,24 +116,26 @@ NESTOR_NOINLINE void nk_redo_nan_lanes(NkParticles particles, const NkBlockPass 
         }
         log_increment[lane] = nk_finalise_state(trace.fields, given, trace.log_density);
         for (int i = 0; log_increment[lane] < INFINITY && i < NK_STATE_SIZE; i++)
-            NK_CELL(particles.state, i, particles.size, lane) = trace.fields[i];
+            NK_CELL(operands.set.state, i, operands.set.size, lane) = trace.fields[i];
     }
 }
 
-/* The normalised weights are scale x weight[size], except that any up to NK_MIN_WEIGHT count as
- * 0. */
-typedef struct {
-    const double *weight;
-    double scale;
-    int size;
-} NkWeights;
+/* Records why one particle's move gave a state that is not finite. For one member of a team. */
+NK_COLD void nk_diagnose_move(NkOperands operands, const NkBlockPass *pass, int lane,
+                              NkFault *fault) {
+    NkParticleCall particle = nk_particle_call(operands, pass, lane);
+    NkCall call = {pass->block, pass->time_index, &particle.inputs, &particle.parameters};
+    double next[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
+    if (nk_simulate(&call, &particle.stream, false, next, fault))
+        nk_record_fault(fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
+}
 
 /* The largest log-likelihood among the particles that have weight; +inf if any of theirs is NaN. */
-NESTOR_INLINE double nk_max_log_likelihood(NkWeights weights, const double *log_likelihood) {
+NESTOR_INLINE double nk_max_log_likelihood(NkParticleSet set, const double *log_likelihood) {
     double max = -INFINITY;
-    NK_LANES_MAX (lane, weights.size & -NK_VECTOR, max) {
+    NK_LANES_MAX (lane, set.size & -NK_VECTOR, max) {
         double value = log_likelihood[lane] < INFINITY ? log_likelihood[lane] : INFINITY;
-        double candidate = weights.weight[lane] * weights.scale > NK_MIN_WEIGHT ? value : -INFINITY;
+        double candidate = set.weight[lane] * set.weight_scale > NK_MIN_WEIGHT ? value : -INFINITY;
         max = candidate > max ? candidate : max;
     }
     return max;
@@ -151,16 +152,16 @@ typedef struct {
 /* Sets new_weight[size], which may be the old array, to the unnormalised new weights. `max` is the
  * largest log-likelihood, and must be finite. Single precision is enough for the factors: they are
  * relative to the largest, and their error is far below the Monte Carlo error. */
-NESTOR_INLINE NkReweighting nk_multiply_weights(NkWeights weights, const double *log_likelihood,
+NESTOR_INLINE NkReweighting nk_multiply_weights(NkParticleSet set, const double *log_likelihood,
                                                 double max, double exponent, double *new_weight) {
     double total = 0;
     double squares = 0;
     double moment = 0;
-    NK_LANES_SUM (lane, weights.size & -NK_VECTOR, total, squares, moment) {
+    NK_LANES_SUM (lane, set.size & -NK_VECTOR, total, squares, moment) {
         /* A particle without weight may have any log-likelihood, even NaN. */
         double relative = log_likelihood[lane] - max;
         relative = relative < 0 ? relative : 0;
-        double before = weights.weight[lane] * weights.scale;
+        double before = set.weight[lane] * set.weight_scale;
         double weight = (before > NK_MIN_WEIGHT ? before : 0) *
                         nestor_exp_weight_float((float)(exponent * relative));
         new_weight[lane] = weight;

@@ -32,8 +32,8 @@ typedef struct {
 } NkComponents;
 
 NESTOR_INLINE void nk_open_components(NkComponents *work, double *scratch) {
-    int inner = work->inner = work->graph.set->args->options.nested.inner_particles;
-    work->sequence = nk_filter_seed(work->graph.set, NK_FOR_PROPOSAL, work->graph.time_index, 0);
+    int inner = work->inner = work->graph.filter->args->options.nested.inner_particles;
+    work->sequence = nk_filter_seed(work->graph.filter, NK_FOR_PROPOSAL, work->graph.time_index, 0);
     work->faulty = false;
     work->distribution = (NestorDistribution *)scratch;
     work->precision = NK_ROW(scratch, 4 * NK_N, inner);
@@ -83,10 +83,10 @@ NESTOR_INLINE double nk_fast_density(NestorDistribution distribution, double val
 
 NK_COLD void nk_record_listed_fault(NkComponents *work, bool observing, int field) {
     const NkFieldGraph *graph = &work->graph;
-    NkFault *fault = graph->set->fault;
+    NkFault *fault = graph->filter->fault;
     NkCall call = {observing ? NK_OBSERVE : graph->block, graph->time_index,
                    observing ? &graph->observe_inputs : &graph->move_inputs,
-                   &graph->set->parameters};
+                   &graph->filter->parameters};
     NestorDistribution distribution = nk_listed_distribution(&graph->listing, field);
     int line = graph->listing.site[field].line;
     work->faulty = true;
@@ -171,7 +171,7 @@ NESTOR_INLINE void nk_linearise_components(NkComponents *work, int lane) {
 
 /* The one-dimensional form of nk_draw_guided. */
 NESTOR_INLINE void nk_draw_guided_noise(NkComponents *work) {
-    const double defensive_fraction = work->graph.set->args->options.guidance.defensive_fraction;
+    const double defensive_fraction = work->graph.filter->args->options.guidance.defensive_fraction;
     const uint64_t seed = nestor_splitmix(&work->sequence);
     const int count = (work->draws * work->inner) & -NK_VECTOR;
     const double *precision = work->precision;
@@ -256,15 +256,15 @@ NESTOR_INLINE void nk_gather_inner(const NkComponents *work, double *values, con
 NK_STAGE void nk_adopt_state(NkComponents *work, int particle, double log_likelihood,
                              double log_target) {
     NkFieldGraph *graph = &work->graph;
-    const NkParticleSet *set = graph->set;
+    const NkFilter *filter = graph->filter;
     double log_joint = 0;
-    set->log_increment[particle] = -INFINITY;
+    filter->log_increment[particle] = -INFINITY;
     if (log_likelihood == -INFINITY)
         return;
     nk_load_particle(graph, particle);
     nk_list_move(graph);
     for (int i = 0; i < NK_N; i++) {
-        double *out = NK_ROW(set->state, i, set->size) + particle;
+        double *out = NK_ROW(filter->set.state, i, filter->set.size) + particle;
         log_joint += nk_listed_density(work, false, i, graph->next[i]);
         *out = graph->observe_inputs.state[i] = graph->next[i];
     }
@@ -272,10 +272,10 @@ NK_STAGE void nk_adopt_state(NkComponents *work, int particle, double log_likeli
     for (int i = 0; i < NK_OBSERVED_SIZE; i++)
         log_joint +=
             nestor_finite(graph->data[i]) ? nk_listed_density(work, true, i, graph->data[i]) : 0;
-    NkCall observe = {NK_OBSERVE, graph->time_index, &graph->observe_inputs, &set->parameters};
+    NkCall observe = {NK_OBSERVE, graph->time_index, &graph->observe_inputs, &filter->parameters};
     if (!(graph->listing.log_factor < INFINITY))
-        work->faulty = !nk_raise(set->fault, NK_FAULT_NO_DENSITY, &observe, NULL, -1);
-    set->log_increment[particle] =
+        work->faulty = !nk_raise(filter->fault, NK_FAULT_NO_DENSITY, &observe, NULL, -1);
+    filter->log_increment[particle] =
         log_likelihood + log_joint + graph->listing.log_factor - log_target;
 }
 

@@ -137,7 +137,7 @@ NK_STAGE void nk_merge_level(NkTree *tree, int level) {
 NK_STAGE void nk_sample_in_trees(NkComponents *work) {
     NkTree tree;
     nk_plan_tree(&tree, work);
-    for (int particle = 0; particle < work->graph.set->size && !work->faulty; particle++) {
+    for (int particle = 0; particle < work->graph.filter->set.size && !work->faulty; particle++) {
         nk_load_particle(&work->graph, particle);
         nk_choose_leaf_proposals(&tree);
         tree.log_likelihood = 0;

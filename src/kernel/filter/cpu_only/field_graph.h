@@ -14,7 +14,7 @@ typedef struct {
 } NkDependencies;
 
 typedef struct {
-    const NkParticleSet *set;
+    const NkFilter *filter;
     int time_index;
     NkBlock block;
     const double *data;
@@ -31,7 +31,7 @@ typedef struct {
 } NkFieldGraph;
 
 NESTOR_INLINE void nk_list_move_with(NkFieldGraph *graph, double *noise) {
-    const NkParameters *parameters = &graph->set->parameters;
+    const NkParameters *parameters = &graph->filter->parameters;
     if (graph->block == NK_INITIAL)
         nk_list(NK_INITIAL, &graph->move_inputs, parameters, graph->next, noise, &graph->listing);
     else
@@ -48,13 +48,13 @@ NK_HOT void nk_list_from_noise(NkFieldGraph *graph, double *noise) {
 }
 
 NK_HOT void nk_list_observe(NkFieldGraph *graph) {
-    nk_list(NK_OBSERVE, &graph->observe_inputs, &graph->set->parameters, graph->data, NULL,
+    nk_list(NK_OBSERVE, &graph->observe_inputs, &graph->filter->parameters, graph->data, NULL,
             &graph->listing);
 }
 
 NESTOR_INLINE void nk_load_particle(NkFieldGraph *graph, int particle) {
-    graph->move_inputs =
-        nk_with_state(&graph->move_inputs, graph->set->state, graph->set->size, particle);
+    graph->move_inputs = nk_with_state(&graph->move_inputs, graph->filter->set.state,
+                                       graph->filter->set.size, particle);
 }
 
 NESTOR_INLINE void nk_list_either(NkFieldGraph *graph, bool observing) {
@@ -94,13 +94,13 @@ NK_STAGE void nk_find_links(NkFieldGraph *graph, bool observing, double *values,
 
 /* Adds the links that one particle reveals. Returns false after a fault. */
 NK_STAGE bool nk_probe_links(NkFieldGraph *graph, int probe) {
-    const NkParticleSet *set = graph->set;
-    NestorStream stream = nk_filter_stream(set, NK_FOR_MOVES, graph->time_index, probe);
-    NkCall call = {graph->block, graph->time_index, &graph->move_inputs, &set->parameters};
+    const NkFilter *filter = graph->filter;
+    NestorStream stream = nk_filter_stream(filter, NK_FOR_MOVES, graph->time_index, probe);
+    NkCall call = {graph->block, graph->time_index, &graph->move_inputs, &filter->parameters};
     double other[NK_N];
-    nk_load_particle(graph, probe * set->size / NK_GRAPH_PROBES);
-    if (!nk_simulate(&call, &stream, true, graph->next, set->fault) ||
-        !nk_simulate(&call, &stream, true, other, set->fault))
+    nk_load_particle(graph, probe * filter->set.size / NK_GRAPH_PROBES);
+    if (!nk_simulate(&call, &stream, true, graph->next, filter->fault) ||
+        !nk_simulate(&call, &stream, true, other, filter->fault))
         return false;
     nk_copy(graph->observe_inputs.state, graph->next, NK_N);
     nk_find_links(graph, false, graph->move_inputs.state, other, graph->previous);
@@ -130,14 +130,14 @@ NESTOR_INLINE void nk_stage_field(NkFieldGraph *graph, int field, int *staged) {
 
 /* Finds the links, which it keeps in `scratch`, and orders the fields so that each datum can be
  * scored early. Returns false after a fault. */
-NK_STAGE bool nk_find_graph(NkFieldGraph *graph, const NkParticleSet *set, int time_index,
+NK_STAGE bool nk_find_graph(NkFieldGraph *graph, const NkFilter *filter, int time_index,
                             double *scratch) {
-    graph->set = set;
+    graph->filter = filter;
     graph->time_index = time_index;
-    graph->block = nk_move_block(&set->args->series, time_index);
-    graph->data = nk_data(&set->args->series, time_index);
-    graph->move_inputs = nk_move_inputs(set->args, time_index, 0);
-    graph->observe_inputs = nk_observe_inputs(set->args, time_index);
+    graph->block = nk_move_block(&filter->args->series, time_index);
+    graph->data = nk_data(&filter->args->series, time_index);
+    graph->move_inputs = nk_move_inputs(filter->args, time_index, 0);
+    graph->observe_inputs = nk_observe_inputs(filter->args, time_index);
     graph->previous = (NkDependencies *)scratch;
     graph->parents = graph->previous + NK_N;
     graph->reads = graph->parents + NK_N;

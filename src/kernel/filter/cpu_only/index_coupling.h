@@ -8,9 +8,9 @@
 /* The maximal coupling of two sets of weights. Each set's `spare` gets the overlap of the two, and
  * its `cdf`, which follows in memory, gets the remainder. One uniform then picks the same particle
  * from both as often as possible. */
-NESTOR_INLINE void nk_split_weights(const NkParticleSet *pair, const double *first,
-                                    double first_scale, const double *second, double second_scale) {
-    NK_LANES (lane, pair->size) {
+NESTOR_INLINE void nk_split_weights(const NkFilter *pair, const double *first, double first_scale,
+                                    const double *second, double second_scale) {
+    NK_LANES (lane, pair->set.size) {
         double first_weight = first[lane] * first_scale;
         double second_weight = second[lane] * second_scale;
         double common = first_weight < second_weight ? first_weight : second_weight;

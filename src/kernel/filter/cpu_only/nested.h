@@ -8,37 +8,37 @@
 #include "kernel/filter/cpu_only/nested_chain.h"
 
 /* Sets log_increment, and returns its maximum as nk_propagate_and_score does. */
-NK_STAGE double nk_nested_step(NkParticleSet *set, int time_index,
-                               void (*sampler)(NkComponents *)) {
-    double *links = set->log_increment + nk_particle_scratch_length(NK_N, NK_UNKNOWNS, set->size);
+NK_STAGE double nk_nested_step(NkFilter *filter, int time_index, void (*sampler)(NkComponents *)) {
+    double *links =
+        filter->log_increment + nk_particle_scratch_length(NK_N, NK_UNKNOWNS, filter->set.size);
     NkComponents work;
-    nk_clear_counters(set, time_index);
-    work.faulty = !nk_find_graph(&work.graph, set, time_index, links);
+    nk_clear_counters(filter, time_index);
+    work.faulty = !nk_find_graph(&work.graph, filter, time_index, links);
     if (!work.faulty) {
         nk_open_components(&work, links + nk_nested_scratch_length(NK_N, NK_OBSERVED_SIZE, 0));
         sampler(&work);
     }
-    set->status.invalid = work.faulty ? 1 : set->status.invalid;
-    double peak = work.faulty ? -INFINITY : nk_max_increment(set);
-    NkCall observe = {NK_OBSERVE, time_index, &work.graph.observe_inputs, &set->parameters};
+    filter->invalid = work.faulty ? 1 : filter->invalid;
+    double peak = work.faulty ? -INFINITY : nk_max_increment(filter);
+    NkCall observe = {NK_OBSERVE, time_index, &work.graph.observe_inputs, &filter->parameters};
     if (peak == -INFINITY)
-        nk_record_fault(set->fault, NK_FAULT_UNEXPLAINED, &observe, NULL, -1);
+        nk_record_fault(filter->fault, NK_FAULT_UNEXPLAINED, &observe, NULL, -1);
     return peak;
 }
 
 NESTOR_INLINE void nk_filter_components(const NkFilterBatchArgs *args, int index,
                                         void (*sampler)(NkComponents *)) {
-    NkParticleSet set = nk_open_set(args, index);
+    NkFilter filter = nk_open_filter(args, index);
     for (int time_index = args->first; time_index < args->end; time_index++) {
-        if (nk_is_alive(&set) && args->series.point[time_index].unobserved) {
-            nk_bootstrap_step(&set, time_index);
-        } else if (nk_is_alive(&set)) {
-            nk_resample_if_needed(&set, time_index, false);
-            nk_reweight(&set, time_index, nk_nested_step(&set, time_index, sampler));
+        if (nk_is_alive(&filter) && args->series.point[time_index].unobserved) {
+            nk_bootstrap_step(&filter, time_index);
+        } else if (nk_is_alive(&filter)) {
+            nk_resample_if_needed(&filter, time_index, false);
+            nk_reweight(&filter, time_index, nk_nested_step(&filter, time_index, sampler));
         }
-        nk_report_step(&set, time_index, set.state);
+        nk_report_step(&filter, time_index, filter.set.state);
     }
-    nk_close_set(&set);
+    nk_close_filter(&filter);
 }
 
 NESTOR_INLINE void nk_nested_filter(const NkFilterBatchArgs *args, int index) {

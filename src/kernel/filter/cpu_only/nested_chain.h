@@ -89,8 +89,8 @@ NK_STAGE void nk_list_draws(NkComponents *work, int first) {
     NkFieldGraph *graph = &work->graph;
     for (int index = 0; index < work->draws; index++)
         nk_copy_linked(graph->move_inputs.state,
-                       &graph->previous[graph->order[work->draw[index].stage]], graph->set->state,
-                       graph->set->size, first + index);
+                       &graph->previous[graph->order[work->draw[index].stage]],
+                       graph->filter->set.state, graph->filter->set.size, first + index);
     for (int lane = 0; lane < work->inner; lane++) {
         for (int index = 0; index < work->draws; index++)
             nk_copy_linked(graph->next, &graph->parents[graph->order[work->draw[index].stage]],
@@ -143,7 +143,7 @@ NESTOR_INLINE void nk_end_stage(NkChain *chain, int index, int particle) {
 }
 
 NK_STAGE void nk_sample_in_chains(NkComponents *work) {
-    int size = work->graph.set->size;
+    int size = work->graph.filter->set.size;
     NkChain chain;
     nk_plan_chain(&chain, work);
     for (int tick = 0, first = 0; first < size && !work->faulty; tick++) {

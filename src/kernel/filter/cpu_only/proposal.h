@@ -17,10 +17,9 @@ typedef struct {
     double twist[NK_N * (NK_N + 1)];
 } NkGuideTarget;
 
-NESTOR_INLINE NkGuideTarget nk_guide_target(const NkParticleSet *set, int time_index,
-                                            bool twisted) {
-    const NkFilterBatchArgs *args = set->args;
-    NkGuideTarget target = {set->parameters,
+NESTOR_INLINE NkGuideTarget nk_guide_target(const NkFilter *filter, int time_index, bool twisted) {
+    const NkFilterBatchArgs *args = filter->args;
+    NkGuideTarget target = {filter->parameters,
                             nk_move_inputs(args, time_index, 0),
                             nk_observe_inputs(args, time_index),
                             nk_copy_data(&args->series, time_index),
@@ -110,13 +109,13 @@ NESTOR_INLINE double nk_condition_guide(NkGuide *guide, bool twisted) {
 
 /* One Gauss-Newton step: moves each particle's linearisation point to the conditional mean of its
  * noise. Sets log_increment to its log predictive likelihood, or NaN. */
-NESTOR_INLINE void nk_gauss_newton_lanes(const NkParticleSet *set, int time_index, NkBlock block,
+NESTOR_INLINE void nk_gauss_newton_lanes(const NkFilter *filter, int time_index, NkBlock block,
                                          bool twisted) {
-    const int size = set->size & -NK_VECTOR;
-    const NkGuideTarget target = nk_guide_target(set, time_index, twisted);
-    const double *state = set->state;
-    double *noise_rows = nk_extra_row(set, NK_NOISE_ROWS);
-    double *log_increment = set->log_increment;
+    const int size = filter->set.size & -NK_VECTOR;
+    const NkGuideTarget target = nk_guide_target(filter, time_index, twisted);
+    const double *state = filter->set.state;
+    double *noise_rows = nk_extra_row(filter, NK_NOISE_ROWS);
+    double *log_increment = filter->log_increment;
     NK_MODEL_LANES (lane, size) {
         NkBlockInputs start = nk_with_state(&target.move_inputs, state, size, lane);
         double noise[NK_N];
@@ -174,20 +173,20 @@ NESTOR_INLINE double nk_draw_guided(const NkGuide *guide, bool twisted, double d
 
 /* The guided counterpart of nk_move_lanes. The look-ahead row becomes the log importance ratio
  * minus the log look-ahead weight: all of the increment except the data's density. */
-NESTOR_INLINE void nk_propose_lanes(const NkParticleSet *set, const NkBlockPass *pass,
-                                    NkBlock block, bool twisted) {
-    const int size = set->size & -NK_VECTOR;
-    const NkGuideTarget target = nk_guide_target(set, pass->time_index, twisted);
-    const double defensive_fraction = set->args->options.guidance.defensive_fraction;
+NESTOR_INLINE void nk_propose_lanes(const NkFilter *filter, const NkBlockPass *pass, NkBlock block,
+                                    bool twisted) {
+    const int size = filter->set.size & -NK_VECTOR;
+    const NkGuideTarget target = nk_guide_target(filter, pass->time_index, twisted);
+    const double defensive_fraction = filter->args->options.guidance.defensive_fraction;
     const uint64_t seed = pass->seed;
-    const NkParticles particles = nk_particles(set, false);
-    const double *noise_rows = nk_extra_row(set, NK_NOISE_ROWS);
-    double *look_ahead = nk_extra_row(set, NK_LOOK_AHEAD_ROW);
-    double *state = set->state;
-    double *log_increment = set->log_increment;
+    const NkOperands operands = nk_operands(filter, false);
+    const double *noise_rows = nk_extra_row(filter, NK_NOISE_ROWS);
+    double *look_ahead = nk_extra_row(filter, NK_LOOK_AHEAD_ROW);
+    double *state = filter->set.state;
+    double *log_increment = filter->log_increment;
     NK_MODEL_LANES (lane, size) {
         NkBlockInputs start = nk_with_state(&target.move_inputs, state, size, lane);
-        NestorStream stream = nk_move_stream(particles, seed, lane);
+        NestorStream stream = nk_move_stream(operands, seed, lane);
         double noise[NK_N];
         double next[NK_N];
         NkGuide guide;

@@ -16,14 +16,14 @@
 enum { NK_LINEAR = NK_LINEAR_SIZE };
 
 /* Turns the means of the linear fields in state[fields][size] into draws. */
-NK_STAGE void nk_add_linear_noise(const NkParticleSet *set, int time_index, NkPurpose purpose,
+NK_STAGE void nk_add_linear_noise(const NkFilter *filter, int time_index, NkPurpose purpose,
                                   double *state) {
-    const int size = set->size & -NK_VECTOR;
-    const float *noise = set->normals;
+    const int size = filter->set.size & -NK_VECTOR;
+    const float *noise = filter->normals;
     for (int j = 0; j < NK_LINEAR; j++) {
-        nk_fill_normals(nk_filter_seed(set, purpose, time_index, j), set->normals, size);
+        nk_fill_normals(nk_filter_seed(filter, purpose, time_index, j), filter->normals, size);
         for (int i = 0; i < NK_LINEAR; i++) {
-            const double *factor = nk_extra_row(set, i * NK_LINEAR + j);
+            const double *factor = nk_extra_row(filter, i * NK_LINEAR + j);
             double *out = NK_ROW(state, nk_linear_index[i], size);
             NK_LANES (lane, size) {
                 out[lane] += factor[lane] * noise[lane];
@@ -90,19 +90,19 @@ NESTOR_INLINE double nk_condition_on_fields(NkBlock block, NkAffine values,
     return log_density;
 }
 
-/* The Kalman update of each particle's linear fields by one block. For a move, set->gathered is the
- * state before it. For OBSERVE, sets log_increment to the data's log density. */
-NESTOR_INLINE void nk_update_linear_lanes(const NkParticleSet *set, int time_index, NkBlock block) {
-    const int size = set->size & -NK_VECTOR;
+/* The Kalman update of each particle's linear fields by one block. For a move, filter->gathered is
+ * the state before it. For OBSERVE, sets log_increment to the data's log density. */
+NESTOR_INLINE void nk_update_linear_lanes(const NkFilter *filter, int time_index, NkBlock block) {
+    const int size = filter->set.size & -NK_VECTOR;
     const bool observing = block == NK_OBSERVE;
-    const NkParameters parameters = set->parameters;
-    const NkBlockInputs common = observing ? nk_observe_inputs(set->args, time_index)
-                                           : nk_move_inputs(set->args, time_index, 0);
-    const NkObservation data = nk_copy_data(&set->args->series, time_index);
-    const double *before = observing ? set->state : set->gathered;
-    double *state = set->state;
-    double *factors = nk_extra_row(set, 0);
-    double *log_increment = set->log_increment;
+    const NkParameters parameters = filter->parameters;
+    const NkBlockInputs common = observing ? nk_observe_inputs(filter->args, time_index)
+                                           : nk_move_inputs(filter->args, time_index, 0);
+    const NkObservation data = nk_copy_data(&filter->args->series, time_index);
+    const double *before = observing ? filter->set.state : filter->gathered;
+    double *state = filter->set.state;
+    double *factors = nk_extra_row(filter, 0);
+    double *log_increment = filter->log_increment;
     NK_MODEL_LANES (lane, size) {
         NkBlockInputs inputs = nk_with_state(&common, before, size, lane);
         NkBlockInputs after = nk_with_state(&common, state, size, lane);
@@ -138,73 +138,76 @@ NESTOR_INLINE void nk_update_linear_lanes(const NkParticleSet *set, int time_ind
     }
 }
 
-NK_HOT void nk_update_linear(const NkParticleSet *set, int time_index, NkBlock block) {
+NK_HOT void nk_update_linear(const NkFilter *filter, int time_index, NkBlock block) {
     if (block == NK_OBSERVE)
-        nk_update_linear_lanes(set, time_index, NK_OBSERVE);
+        nk_update_linear_lanes(filter, time_index, NK_OBSERVE);
     else if (block == NK_INITIAL)
-        nk_update_linear_lanes(set, time_index, NK_INITIAL);
+        nk_update_linear_lanes(filter, time_index, NK_INITIAL);
     else
-        nk_update_linear_lanes(set, time_index, NK_TRANSITION);
+        nk_update_linear_lanes(filter, time_index, NK_TRANSITION);
 }
 
 /* The audit followed the prior, and the data may lead elsewhere. So linearity is tested again on
  * one particle at each time. */
-NK_STAGE bool nk_still_linear(NkParticleSet *set, int time_index) {
-    const NkFilterBatchArgs *args = set->args;
+NK_STAGE bool nk_still_linear(NkFilter *filter, int time_index) {
+    const NkFilterBatchArgs *args = filter->args;
     NkBlockInputs move_inputs = nk_move_inputs(args, time_index, 0);
     NkBlockInputs observe_inputs = nk_observe_inputs(args, time_index);
-    move_inputs = nk_with_state(&move_inputs, set->gathered, set->size, time_index % set->size);
-    observe_inputs = nk_with_state(&observe_inputs, set->state, set->size, time_index % set->size);
+    move_inputs = nk_with_state(&move_inputs, filter->gathered, filter->set.size,
+                                time_index % filter->set.size);
+    observe_inputs = nk_with_state(&observe_inputs, filter->set.state, filter->set.size,
+                                   time_index % filter->set.size);
     NkCall move = {nk_move_block(&args->series, time_index), time_index, &move_inputs,
-                   &set->parameters};
-    NkCall observe = {NK_OBSERVE, time_index, &observe_inputs, &set->parameters};
-    bool linear =
-        nk_require_conditionally_linear(set->fault, &move, observe_inputs.state) &&
-        (args->series.point[time_index].unobserved ||
-         nk_require_conditionally_linear(set->fault, &observe, nk_data(&args->series, time_index)));
-    set->status.invalid = linear ? set->status.invalid : 1;
+                   &filter->parameters};
+    NkCall observe = {NK_OBSERVE, time_index, &observe_inputs, &filter->parameters};
+    bool linear = nk_require_conditionally_linear(filter->fault, &move, observe_inputs.state) &&
+                  (args->series.point[time_index].unobserved ||
+                   nk_require_conditionally_linear(filter->fault, &observe,
+                                                   nk_data(&args->series, time_index)));
+    filter->invalid = linear ? filter->invalid : 1;
     return linear;
 }
 
 /* Sets log_increment, and returns its maximum as nk_propagate_and_score does. */
-NK_STAGE double nk_rao_blackwell_step(NkParticleSet *set, int time_index) {
-    const NkFilterBatchArgs *args = set->args;
-    nk_clear_counters(set, time_index);
+NK_STAGE double nk_rao_blackwell_step(NkFilter *filter, int time_index) {
+    const NkFilterBatchArgs *args = filter->args;
+    nk_clear_counters(filter, time_index);
     for (int i = 0; i < NK_LINEAR; i++)
         if (nk_keeps_field(args, time_index, nk_linear_index[i]) == 0)
-            nk_fill(nk_extra_row(set, i * NK_LINEAR), 0, NK_LINEAR * set->size);
-    nk_copy(set->gathered, set->state, NK_N * set->size);
-    nk_add_linear_noise(set, time_index, NK_FOR_PROPOSAL, set->state);
-    if (nk_propagate_set(set, time_index, false) == -INFINITY || !nk_still_linear(set, time_index))
+            nk_fill(nk_extra_row(filter, i * NK_LINEAR), 0, NK_LINEAR * filter->set.size);
+    nk_copy(filter->gathered, filter->set.state, NK_N * filter->set.size);
+    nk_add_linear_noise(filter, time_index, NK_FOR_PROPOSAL, filter->set.state);
+    if (nk_propagate_set(filter, time_index, false) == -INFINITY ||
+        !nk_still_linear(filter, time_index))
         return -INFINITY;
-    nk_update_linear(set, time_index, nk_move_block(&args->series, time_index));
+    nk_update_linear(filter, time_index, nk_move_block(&args->series, time_index));
     if (args->series.point[time_index].unobserved)
         return 0;
     /* Keep the state before the update, from which any NaN must be traced. */
-    nk_copy(set->gathered, set->state, NK_N * set->size);
-    nk_update_linear(set, time_index, NK_OBSERVE);
-    NkParticleSet predicted = *set;
+    nk_copy(filter->gathered, filter->set.state, NK_N * filter->set.size);
+    nk_update_linear(filter, time_index, NK_OBSERVE);
+    NkFilter predicted = *filter;
     NkBlockPass observe = {NK_OBSERVE, time_index, true, 0, nk_observe_inputs(args, time_index)};
-    predicted.state = set->gathered;
+    predicted.set.state = filter->gathered;
     double peak = nk_screen_increments(&predicted, &observe, false);
-    set->status = predicted.status;
+    filter->invalid = predicted.invalid;
     return peak;
 }
 
 NESTOR_INLINE void nk_rao_blackwell_filter(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet set = nk_open_set(args, index);
+    NkFilter filter = nk_open_filter(args, index);
     for (int time_index = args->first; time_index < args->end; time_index++) {
-        if (nk_is_alive(&set)) {
-            nk_resample_if_needed(&set, time_index, false);
-            nk_reweight(&set, time_index, nk_rao_blackwell_step(&set, time_index));
+        if (nk_is_alive(&filter)) {
+            nk_resample_if_needed(&filter, time_index, false);
+            nk_reweight(&filter, time_index, nk_rao_blackwell_step(&filter, time_index));
         }
         if (args->summary) {
-            nk_copy(set.gathered, set.state, NK_N * set.size);
-            nk_add_linear_noise(&set, time_index, NK_FOR_PATHS, set.gathered);
+            nk_copy(filter.gathered, filter.set.state, NK_N * filter.set.size);
+            nk_add_linear_noise(&filter, time_index, NK_FOR_PATHS, filter.gathered);
         }
-        nk_report_step(&set, time_index, set.gathered);
+        nk_report_step(&filter, time_index, filter.gathered);
     }
-    nk_close_set(&set);
+    nk_close_filter(&filter);
 }
 
 #endif

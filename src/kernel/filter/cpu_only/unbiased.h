@@ -9,59 +9,59 @@
 #include "kernel/filter/cpu_only/index_coupling.h"
 #include "kernel/filter/cpu_only_args.h"
 
-NESTOR_INLINE int nk_pick_coupled(const NkParticleSet *set, double uniform) {
-    int picked = nk_search_cdf(set->spare, 2 * set->size, uniform);
-    return picked < set->size ? picked : picked - set->size;
+NESTOR_INLINE int nk_pick_coupled(const NkFilter *filter, double uniform) {
+    int picked = nk_search_cdf(filter->spare, 2 * filter->set.size, uniform);
+    return picked < filter->set.size ? picked : picked - filter->set.size;
 }
 
 /* Leaves running sums for nk_pick_coupled. With a count of 1, a set is coupled with itself. */
-NESTOR_INLINE void nk_couple_weights(const NkParticleSet *pair, int count, double *const *weight,
+NESTOR_INLINE void nk_couple_weights(const NkFilter *pair, int count, double *const *weight,
                                      const double *scale) {
-    NkParticleSet both[2] = {pair[0], pair[count - 1]};
+    NkFilter both[2] = {pair[0], pair[count - 1]};
     nk_split_weights(both, weight[0], scale[0], weight[count - 1], scale[count - 1]);
     for (int i = 0; i < count; i++)
-        nk_cumulative_sum(pair[i].spare, 2 * pair->size);
+        nk_cumulative_sum(pair[i].spare, 2 * pair->set.size);
 }
 
-NK_STAGE void nk_coupled_conditional_step(NkParticleSet *pair, int count, int time_index) {
+NK_STAGE void nk_coupled_conditional_step(NkFilter *pair, int count, int time_index) {
     const NkTimeSeries *series = &pair->args->series;
     bool starts_series = series->point[time_index].substeps == 0;
     bool resampled = !starts_series && !series->point[time_index - 1].unobserved;
-    double *weight[2] = {pair[0].weight, pair[1].weight};
-    double scale[2] = {pair[0].status.weight_scale, pair[1].status.weight_scale};
+    double *weight[2] = {pair[0].set.weight, pair[1].set.weight};
+    double scale[2] = {pair[0].set.weight_scale, pair[1].set.weight_scale};
     uint64_t seed = nk_filter_seed(pair, NK_FOR_RESAMPLING, time_index, 0);
     if (resampled)
         nk_couple_weights(pair, count, weight, scale);
-    for (NkParticleSet *set = pair; set < pair + count; set++) {
-        for (int lane = 0; resampled && lane < set->size; lane++) {
+    for (NkFilter *filter = pair; filter < pair + count; filter++) {
+        for (int lane = 0; resampled && lane < filter->set.size; lane++) {
             NestorStream stream = nk_splitmix_stream(seed, lane);
-            set->ancestor[lane] =
-                lane > 0 ? nk_pick_coupled(set, nestor_random_uniform(&stream)) : 0;
+            filter->ancestor[lane] =
+                lane > 0 ? nk_pick_coupled(filter, nestor_random_uniform(&stream)) : 0;
         }
         if (resampled)
-            nk_apply_ancestors(set);
+            nk_apply_ancestors(filter);
         if (starts_series)
-            nk_reset_weights(set);
-        nk_conditional_step(set, time_index, resampled);
+            nk_reset_weights(filter);
+        nk_conditional_step(filter, time_index, resampled);
     }
 }
 
 /* `picked` has each path's particle at the next time on entry, and at this time on return. */
-NK_STAGE void nk_coupled_backward_step(const NkParticleSet *pair, int count, int time_index,
+NK_STAGE void nk_coupled_backward_step(const NkFilter *pair, int count, int time_index,
                                        int *picked) {
     bool last = nk_ends_series(&pair->args->series, time_index);
     double *weight[2];
     double scale[2];
     for (int i = 0; i < count; i++) {
         NkFrame frame = nk_frame(pair[i].args, pair->index, time_index);
-        NkParticleSet past = pair[i];
-        past.weight = frame.weight;
-        past.state = frame.state;
-        past.status.weight_scale = 1;
+        NkFilter past = pair[i];
+        past.set.weight = frame.weight;
+        past.set.state = frame.state;
+        past.set.weight_scale = 1;
         weight[i] = last ? frame.weight : past.log_increment;
         double total = last ? 1 : nk_backward_weights(&past, time_index + 1);
         /* If rounding has zeroed all the backward weights, keep the path's own parent. */
-        for (int lane = 0; total == 0 && lane < past.size; lane++)
+        for (int lane = 0; total == 0 && lane < past.set.size; lane++)
             weight[i][lane] =
                 lane == nk_frame(past.args, past.index, time_index + 1).parent[picked[i]];
         scale[i] = total > 0 ? 1 / total : 1;
@@ -106,14 +106,14 @@ NESTOR_INLINE void nk_unbiased_smoother(const NkFilterBatchArgs *args, int index
     int count = args->options.unbiased.number > 1 && *met == 0 ? 2 : 1;
     if (*met > 0 && args->options.unbiased.number > args->options.unbiased.last)
         return;
-    NkParticleSet pair[2] = {nk_open_set(args, index), nk_open_set(args->partner, index)};
+    NkFilter pair[2] = {nk_open_filter(args, index), nk_open_filter(args->partner, index)};
     int picked[2] = {0, 0};
     for (int time_index = 0;
          time_index < args->series.length && nk_is_alive(pair) && nk_is_alive(pair + 1);
          time_index++)
         nk_coupled_conditional_step(pair, count, time_index);
-    nk_close_set(pair);
-    nk_close_set(pair + 1);
+    nk_close_filter(pair);
+    nk_close_filter(pair + 1);
     if (!nk_is_alive(pair) || !nk_is_alive(pair + 1))
         return;
     for (int time_index = args->series.length - 1; time_index >= 0; time_index--)

@@ -1,7 +1,7 @@
-/* One filter's particle set inside a kernel: its arrays, its random numbers, and the inputs of the
- * model's blocks. */
-#ifndef NK_FILTER_PARTICLE_SET_H
-#define NK_FILTER_PARTICLE_SET_H
+/* One filter on data, inside a kernel: its particle set and scratch, its random numbers, and the
+ * inputs of the model's blocks. */
+#ifndef NK_FILTER_FILTER_H
+#define NK_FILTER_FILTER_H
 
 #include "kernel/filter/batch_args.h"
 #include "kernel/particles/stages.h"
@@ -17,10 +17,10 @@ enum {
 
 typedef struct {
     const NkFilterBatchArgs *args;
-    int index, size;
-    double *weight; /* [size] */
-    double *state; /* [state fields][size], then any extra rows that are resampled with the state */
-    NkFilterStatus status;
+    int index;
+    NkParticleSet
+        set; /* a method may keep extra rows after the state, and they are resampled too */
+    double log_likelihood, ess, lost_at, invalid; /* as in NkFilterStatus */
     NkFault *fault;
     NkParameters parameters;
     /* The team's scratch. Each array is [size] unless it says otherwise. */
@@ -30,9 +30,8 @@ typedef struct {
     double *spare, *cdf;
     int *ancestor;    /* [2][size] */
     double *gathered; /* [state fields][size] */
-    double *value;    /* [unknowns][size] constrained values, if they differ by particle */
     float *normals;   /* [NK_BUFFERED_NORMALS][size] */
-} NkParticleSet;
+} NkFilter;
 
 NESTOR_INLINE NkParameters nk_parameter_set(const NkFilterBatchArgs *args, int filter, int index) {
     const double *values =
@@ -44,61 +43,66 @@ NESTOR_INLINE NkParameters nk_parameter_set(const NkFilterBatchArgs *args, int f
     return parameters;
 }
 
-NESTOR_INLINE NkParticleSet nk_particle_set(const NkFilterBatchArgs *args, int index) {
+NESTOR_INLINE NkFilter nk_filter_with_status(const NkFilterBatchArgs *args, int index,
+                                             NkFilterStatus status) {
     int size = args->size;
     double *memory = NK_ROW(args->memory, index, args->memory_length);
     double *scratch = NK_ROW(args->scratch, nk_team_index(), args->scratch_length);
     double *gathered = NK_ROW(scratch, 4, size) + NK_VECTOR;
     double *value = NK_ROW(gathered, NK_STATE_SIZE, size);
-    NkParticleSet set = {args,
-                         index,
-                         size,
-                         memory,
-                         memory + size,
-                         args->status[index],
-                         args->fault + index,
-                         nk_parameter_set(args, index, 0),
-                         scratch,
-                         scratch + size,
-                         NK_ROW(scratch, 2, size),
-                         (int *)NK_ROW(scratch, 3, size),
-                         gathered,
-                         value,
-                         (float *)NK_ROW(value, NK_UNKNOWNS, size)};
+    NkFilter filter = {args,
+                       index,
+                       {size, memory + size, NK_ROW(memory, 1 + NK_STATE_SIZE, size), value, NULL,
+                        memory, status.weight_scale},
+                       status.log_likelihood,
+                       status.ess,
+                       status.lost_at,
+                       status.invalid,
+                       args->fault + index,
+                       nk_parameter_set(args, index, 0),
+                       scratch,
+                       scratch + size,
+                       NK_ROW(scratch, 2, size),
+                       (int *)NK_ROW(scratch, 3, size),
+                       gathered,
+                       (float *)NK_ROW(value, NK_UNKNOWNS, size)};
     nk_sync();
-    return set;
+    return filter;
 }
 
-NESTOR_INLINE NkParticles nk_particles(const NkParticleSet *set, bool per_particle) {
-    NkParticles particles = {set->size,  set->state,          &set->parameters, per_particle,
-                             set->value, NK_BUFFERED_NORMALS, set->normals,     set->log_increment};
-    return particles;
-}
-
-NESTOR_INLINE NkWeights nk_weights(const NkParticleSet *set) {
-    NkWeights weights = {set->weight, set->status.weight_scale, set->size};
-    return weights;
+/* The filter as the last kernel left it. */
+NESTOR_INLINE NkFilter nk_load_filter(const NkFilterBatchArgs *args, int index) {
+    return nk_filter_with_status(args, index, args->status[index]);
 }
 
 /* For a kernel that goes forward in time. At time index 0 it resets the status and the fault. */
-NESTOR_INLINE NkParticleSet nk_open_set(const NkFilterBatchArgs *args, int index) {
-    NkParticleSet set = nk_particle_set(args, index);
-    if (args->first == 0) {
-        NkFilterStatus start = {0, 1, {1}, 0, 0};
-        set.status = start;
-        if (nk_is_leader())
-            set.fault->kind = NK_NO_FAULT;
-    }
-    return set;
+NESTOR_INLINE NkFilter nk_open_filter(const NkFilterBatchArgs *args, int index) {
+    NkFilterStatus start = {0, 1, {1}, 0, 0};
+    NkFilter filter =
+        nk_filter_with_status(args, index, args->first == 0 ? start : args->status[index]);
+    if (args->first == 0 && nk_is_leader())
+        filter.fault->kind = NK_NO_FAULT;
+    return filter;
 }
 
-NESTOR_INLINE void nk_close_set(const NkParticleSet *set) {
+NESTOR_INLINE void nk_close_filter(const NkFilter *filter) {
+    NkFilterStatus status = {filter->log_likelihood,
+                             filter->ess,
+                             {filter->set.weight_scale},
+                             filter->lost_at,
+                             filter->invalid};
     if (nk_is_leader())
-        set->args->status[set->index] = set->status;
+        filter->args->status[filter->index] = status;
 }
 
-NESTOR_INLINE bool nk_is_alive(const NkParticleSet *set) {
-    return set->status.log_likelihood > -INFINITY;
+NESTOR_INLINE NkOperands nk_operands(const NkFilter *filter, bool per_particle) {
+    NkOperands operands = {filter->set,         &filter->parameters, per_particle,
+                           NK_BUFFERED_NORMALS, filter->normals,     filter->log_increment};
+    return operands;
+}
+
+NESTOR_INLINE bool nk_is_alive(const NkFilter *filter) {
+    return filter->log_likelihood > -INFINITY;
 }
 
 NESTOR_INLINE NestorStream nk_keyed_stream(uint32_t seed, NkRandomKey key, NkPurpose purpose,
@@ -109,15 +113,15 @@ NESTOR_INLINE NestorStream nk_keyed_stream(uint32_t seed, NkRandomKey key, NkPur
     return nestor_stream(seed, key.round, counter);
 }
 
-NESTOR_INLINE NestorStream nk_filter_stream(const NkParticleSet *set, NkPurpose purpose,
+NESTOR_INLINE NestorStream nk_filter_stream(const NkFilter *filter, NkPurpose purpose,
                                             int time_index, int substep) {
-    return nk_keyed_stream(set->args->model.batch.seed, set->args->key[set->index], purpose,
-                           time_index, substep);
+    return nk_keyed_stream(filter->args->model.batch.seed, filter->args->key[filter->index],
+                           purpose, time_index, substep);
 }
 
-NESTOR_INLINE uint64_t nk_filter_seed(const NkParticleSet *set, NkPurpose purpose, int time_index,
+NESTOR_INLINE uint64_t nk_filter_seed(const NkFilter *filter, NkPurpose purpose, int time_index,
                                       int substep) {
-    NestorStream stream = nk_filter_stream(set, purpose, time_index, substep);
+    NestorStream stream = nk_filter_stream(filter, purpose, time_index, substep);
     return nestor_random_seed(&stream);
 }
 
@@ -241,8 +245,8 @@ NESTOR_INLINE double *nk_filter_workspace(const NkFilterBatchArgs *args, int fil
 }
 
 /* One of the rows that follow the state. */
-NESTOR_INLINE double *nk_extra_row(const NkParticleSet *set, int row) {
-    return NK_ROW(set->state, NK_N + row, set->size);
+NESTOR_INLINE double *nk_extra_row(const NkFilter *filter, int row) {
+    return NK_ROW(filter->set.state, NK_N + row, filter->set.size);
 }
 
 NESTOR_INLINE double *nk_summary_at(const NkFilterBatchArgs *args, int filter, int time_index) {
