@@ -8,11 +8,24 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 PENDULUM = ROOT / "examples/pendulum/pendulum.yaml"
 UNCONVERGED = 3  # the exit status of a run whose summary has `converged: false`
+
+
+class Case(NamedTuple):
+    """A command on one of the examples."""
+
+    command: str
+    example: str
+    settings: Mapping[str, object]
+    answer: str  # the key of the summary by which two runs are compared
+
+    @property
+    def run_file(self) -> Path:
+        return ROOT / f"examples/{self.example}/{self.example}.yaml"
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:

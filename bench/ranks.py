@@ -7,17 +7,8 @@ run, which never meet, show what the machine's cores can give together.
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
-from common import ROOT, argument_parser, computing_seconds, on_ranks, run_nestor
-
-
-class Case(NamedTuple):
-    command: str
-    example: str
-    settings: dict[str, object]
-    answer: str  # the key of the summary that must not depend on the ranks
-
+from common import Case, argument_parser, computing_seconds, on_ranks, run_nestor
 
 TRAINING = {"train.trajectories": 2048, "train.iterations": 40, "evaluate.episodes": 2}
 INTERACTING = TRAINING | {"train.tempering": 8}
@@ -34,13 +25,12 @@ CASES = {
         "filter", "volatility", {"filter": "{particles: 500000, replicates: 1}"}, "log_likelihood"
     ),
     "smc2": Case("fit", "sir", {}, "log_evidence"),
-    "solve": Case("solve", "allen-cahn-2d", {"grid.x.cells": 80, "grid.y.cells": 80}, "steps"),
+    "solve": Case("solve", "allen-cahn-2d", {"grid.x.cells": 80, "grid.y.cells": 80}, "iterations"),
 }
 
 
 def run(nestor: Path, case: Case, ranks: int = 1, threads: int = 1) -> tuple[float, object]:
-    run_file = ROOT / f"examples/{case.example}/{case.example}.yaml"
-    command = [str(nestor), case.command, str(run_file), f"--threads={threads}"]
+    command = [str(nestor), case.command, str(case.run_file), f"--threads={threads}"]
     summary = run_nestor(command, case.settings, on_ranks(ranks) if ranks > 1 else [])
     return computing_seconds(summary), summary[case.answer]
 

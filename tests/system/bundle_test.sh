@@ -18,12 +18,12 @@ test_the_bundle_is_small_and_runs_from_anywhere_on_its_own_libraries() { # slow
     if grep -vE 'nestor-bundle|stand_in|/proc/self|/(ld-linux|lib(c|m|mvec|resolv|tinfo|gcc_s|stdc..)\.so)' libraries.txt; then
         die "these come from outside the bundle"
     fi
-    NESTOR=$top/nestor RANKS=2 nestor evaluate line.yaml "${TINY[@]}" --json >two.json
+    PATH=$PWD/$top:$PATH NESTOR=$top/nestor RANKS=2 nestor evaluate line.yaml "${TINY[@]}" --json >two.json
     holds two.json 'ranks == 2'
 
     STAND_IN_GPUS=1 "$top/check" agreement -- line.yaml --set time.horizon=2 --set train.trajectories=8 >check.txt
     grep -qE '^line .* yes$' check.txt
-    # The check first compiles every example, and one will do.
+    # The check takes every example, and one will do.
     find "$top/examples" -name '*.yaml' ! -name pendulum.yaml -delete
     if "$top/check" agreement 2>check.txt; then
         die "the check passed with no GPU"
