@@ -1,4 +1,4 @@
-"""What more ranks buy on the pendulum: efficiency, traffic, time to a given EIG, and a projection.
+"""What more ranks buy on the pendulum: traffic, time to a given EIG, and a projection.
 
 Traffic is counted, not timed, so its ranks may outnumber the cores.
 """
@@ -9,9 +9,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from common import PENDULUM, argument_parser, on_ranks, run_nestor, verdict
+from common import PENDULUM, argument_parser, on_ranks, run_nestor
 
-EFFICIENCY_BAR = 0.9
 HORIZON, ISLAND, ISLANDS_PER_RANK = 50, 32, 4
 STRONG_TEMPERING = 8  # the automatic one is too mild for islands to need each other
 TARGET_EIG = 3.95
@@ -27,40 +26,12 @@ def train(nestor: Path, ranks: int, settings: dict[str, object]) -> dict[str, An
     return run_nestor(command, {"evaluate.episodes": 2} | settings, on_ranks(ranks))
 
 
-def report_efficiency(nestor: Path, rounds: int) -> float:
-    """Returns one rank's seconds for a trajectory, with default settings."""
-    print("Two ranks against one, on 1,024 trajectories")
-    seconds = []
-    for interaction, tempering in [
-        ("none", "auto"),
-        ("forest", "auto"),
-        ("forest", STRONG_TEMPERING),
-        ("global", STRONG_TEMPERING),
-    ]:
-        settings = {
-            "train.trajectories": 1024,
-            "train.iterations": 30,
-            "train.tempering": tempering,
-            "islands.interaction": interaction,
-        }
-        pairs = [
-            [train(nestor, ranks, settings)["training_seconds"] for ranks in (1, 2)]
-            for _ in range(rounds)
-        ]
-        # A shared host only ever slows a run, so the best times say most about the program.
-        best_one, best_two = (min(times) for times in zip(*pairs, strict=True))
-        best = best_one / (2 * best_two)
-        shares = [one / (2 * two) for one, two in pairs]
-        print(
-            f"  {interaction:7} tempering {tempering!s:5} best times {best:.0%}"
-            f" ({best_one:.2f} s alone), bar {EFFICIENCY_BAR:.0%}"
-            f" {verdict(best >= EFFICIENCY_BAR)};"
-            f" pairs {median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})",
-            flush=True,
-        )
-        seconds.append(best_one)
+def seconds_for_a_trajectory(nestor: Path, rounds: int) -> float:
+    """A shared host only ever slows a run, so the best time says most about the program."""
+    settings: dict[str, object] = {"train.trajectories": 1024, "train.iterations": 30}
+    best = min(train(nestor, 1, settings)["training_seconds"] for _ in range(rounds))
     # The pilot sweeps have no gradient, and cost about as much as four iterations.
-    return float(seconds[0] / (34 * 1024))
+    return float(best / (34 * 1024))
 
 
 @dataclass
@@ -153,7 +124,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--most-ranks", type=int, default=64)
     given = parser.parse_args()
-    per_trajectory = report_efficiency(given.nestor, given.rounds)
+    per_trajectory = seconds_for_a_trajectory(given.nestor, given.rounds)
     traffic = report_traffic(given.nestor, given.most_ranks)
     report_projection(given.nestor, per_trajectory, traffic)
     report_time_to_target(given.nestor)

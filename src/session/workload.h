@@ -1,6 +1,6 @@
 /* Rough estimates of a run's time on the CPU and on GPUs, for --device auto. They depend on sizes
  * alone, so the same command on the same machine always takes the same device. docs/gpu.md gives
- * the rule. The GPU constants have not been measured on a GPU. */
+ * the rule. The GPU constants have been checked only on an H100. */
 #ifndef SESSION_WORKLOAD_H
 #define SESSION_WORKLOAD_H
 
