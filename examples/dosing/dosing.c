@@ -13,14 +13,17 @@ static double mean_decay(double z) {
     return fabs(z) > 1e-6 ? (1 - exp(-z)) / z : 1;
 }
 
+IMPULSE {
+    next->gut += u->dose;
+}
+
 /* The linear equations have an exact solution over a whole wait. */
 TRANSITION {
     double drift = draw(lognormal(0, 0.1));
     double elimination = drift * p->clearance / p->volume;
-    double swallowed = x->gut + u->dose;
-    double absorbed =
-        swallowed * p->absorption * dt * mean_decay((p->absorption - elimination) * dt);
-    next->gut = swallowed * exp(-p->absorption * dt);
+
+    double absorbed = x->gut * p->absorption * dt * mean_decay((p->absorption - elimination) * dt);
+    next->gut = x->gut * exp(-p->absorption * dt);
     next->blood = (x->blood + absorbed) * exp(-elimination * dt);
 }
 

@@ -27,6 +27,9 @@ struct nestor_INPUT;
 #define NESTOR_INITIAL_AS(name)                                                                    \
     void name(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED, struct nestor_STATE *x NESTOR_UNUSED,   \
               NESTOR_COMMON_INPUTS)
+#define NESTOR_IMPULSE_AS(name)                                                                    \
+    void name(struct nestor_STATE *next NESTOR_UNUSED, NESTOR_READS(STATE, x),                     \
+              NESTOR_READS(ACTION, u), NESTOR_COMMON_INPUTS)
 #define NESTOR_TRANSITION_AS(name)                                                                 \
     void name(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,                                         \
               struct nestor_STATE *next NESTOR_UNUSED, NESTOR_READS(STATE, x),                     \
@@ -41,16 +44,19 @@ struct nestor_INPUT;
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define NESTOR_INITIAL_ARGUMENTS(context, SET) context, SET(x), p, in, t
+#define NESTOR_IMPULSE_ARGUMENTS(context, SET) SET(next), x, u, p, in, t
 #define NESTOR_TRANSITION_ARGUMENTS(context, SET) context, SET(next), x, u, p, in, t, dt
 #define NESTOR_OBSERVE_ARGUMENTS(context, SET) context, SET(y), x, u, p, in, t
 #define NESTOR_REWARD_ARGUMENTS(context, SET) x, u, p, in, t, last
 
 #define NESTOR_INITIAL_SIGNATURE NESTOR_INLINE NESTOR_INITIAL_AS(nestor_initial)
+#define NESTOR_IMPULSE_SIGNATURE NESTOR_INLINE NESTOR_IMPULSE_AS(nestor_impulse)
 #define NESTOR_TRANSITION_SIGNATURE NESTOR_INLINE NESTOR_TRANSITION_AS(nestor_transition)
 #define NESTOR_OBSERVE_SIGNATURE NESTOR_INLINE NESTOR_OBSERVE_AS(nestor_observe)
 #define NESTOR_REWARD_SIGNATURE NESTOR_INLINE NESTOR_REWARD_AS(nestor_reward)
 
 #define INITIAL NESTOR_BLOCK(INITIAL)
+#define IMPULSE NESTOR_BLOCK(IMPULSE)
 #define TRANSITION NESTOR_BLOCK(TRANSITION)
 #define OBSERVE NESTOR_BLOCK(OBSERVE)
 #define REWARD NESTOR_BLOCK(REWARD)

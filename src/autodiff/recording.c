@@ -226,7 +226,10 @@ static void record_time(int time_index, const double *non_counter) {
     NkTimePoint point = series->point[time_index];
     const double *data =
         point.unobserved ? NULL : NK_ROW(series->observation, time_index, series->observation_size);
-    int calls = fields == 0 ? 0 : point.substeps == 0 ? 1 : point.dt == 0 ? 0 : point.substeps;
+    int calls = fields == 0           ? 0
+                : point.substeps == 0 ? 1
+                : point.dt == 0       ? point.impulse
+                                      : point.substeps;
     for (int i = 0; calls > 0 && i < fields; i++)
         if (point.substeps == 0 || (point.resets_counters && non_counter[i] == 0))
             state[i] = (NkSymbol){0, 0};

@@ -3,7 +3,7 @@
 #include <link.h>
 #include <string.h>
 
-const char *const symbols_block_names[] = {"INITIAL",  "TRANSITION", "OBSERVE", "REWARD",
+const char *const symbols_block_names[] = {"INITIAL",  "TRANSITION", "OBSERVE", "REWARD", "IMPULSE",
                                            "BOUNDARY", "FLUX",       "RATE",    NULL};
 
 typedef struct {

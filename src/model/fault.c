@@ -102,7 +102,7 @@ static Status explain_data_mismatch(const Problem *problem, const NkFault *fault
         return BAD_INPUT((Location){series->path, series->origin[fault->step - 1].line},
                          "this row's %s is replaced by that of line %d, at the same time, before "
                          "TRANSITION has read it. Put what was applied in the last row of that "
-                         "time, and 0 in the others",
+                         "time, and 0 in the others, or apply an event such as a dose in IMPULSE",
                          model->action.elements.name[fault->field], line);
     const char *field = model->observation.elements.name[fault->field];
     if (fault->kind == NK_FAULT_UNSAMPLED)

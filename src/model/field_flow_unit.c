@@ -23,7 +23,7 @@ static volatile double nk_sink;
     NK_EXPORTED __attribute__((const, weak)) double nk_assigns_##i(void);                          \
     NK_EXPORTED __attribute__((const, weak)) double nk_controls_##i(void);                         \
     NK_EXPORTED __attribute__((const, weak)) double nk_reads_##i(void);
-NK_EACH_OBSERVED(NK_DECLARE_MARKS)
+NK_EACH_ELEMENT(NK_DECLARE_MARKS)
 
 NESTOR_INLINE NestorContext nk_context_with_mode(NestorMode mode) {
     return (NestorContext){.mode = mode};
@@ -45,24 +45,25 @@ NESTOR_INLINE void nk_use_density(const NestorContext *context) {
 #define NK_BLOCK_OBSERVE(word)                                                                     \
     NESTOR_INLINE NESTOR_OBSERVE_AS(nk_body_OBSERVE);                                              \
     NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_assignments) {              \
-        double nk_fields[] = {NK_EACH_OBSERVED(NK_OPAQUE_VALUE)};                                  \
+        double nk_fields[] = {NK_EACH_ELEMENT(NK_OPAQUE_VALUE)};                                   \
         NestorContext nk_context = nk_context_with_mode(NESTOR_CONDITION);                         \
         nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(&nk_context, NK_LOCAL_FIELDS));                   \
-        NK_EACH_OBSERVED(NK_MARK_IF_CHANGED)                                                       \
+        NK_EACH_ELEMENT(NK_MARK_IF_CHANGED)                                                        \
     }                                                                                              \
     NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_reads) {                    \
-        double nk_fields[] = {NK_EACH_OBSERVED(NK_MARK_READ)};                                     \
+        double nk_fields[] = {NK_EACH_ELEMENT(NK_MARK_READ)};                                      \
         NestorContext nk_context = nk_context_with_mode(NESTOR_SIMULATE);                          \
         nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(&nk_context, NK_LOCAL_FIELDS));                   \
         nk_use_density(&nk_context);                                                               \
     }                                                                                              \
     NK_EXPORTED __attribute__((__flatten__)) NESTOR_OBSERVE_AS(nk_find_controls) {                 \
-        double nk_fields[] = {NK_EACH_OBSERVED(NK_MARK_CONTROL)};                                  \
+        double nk_fields[] = {NK_EACH_ELEMENT(NK_MARK_CONTROL)};                                   \
         nk_body_OBSERVE(NESTOR_OBSERVE_ARGUMENTS(NULL, NK_LOCAL_FIELDS));                          \
     }                                                                                              \
     NK_INSPECTED_BLOCK(word)
 #define NK_BLOCK_INITIAL(word) NESTOR_INITIAL_SIGNATURE
 #define NK_BLOCK_TRANSITION(word) NESTOR_TRANSITION_SIGNATURE
+#define NK_BLOCK_IMPULSE(word) NESTOR_IMPULSE_SIGNATURE
 #define NK_BLOCK_REWARD(word) NESTOR_REWARD_SIGNATURE
 #define NESTOR_BLOCK(word) NK_BLOCK_##word(word)
 

@@ -41,7 +41,7 @@ Location model_location(const Model *model, int line) {
 }
 
 const char *model_block_name(NkBlock block) {
-    static const char *const name[] = {"INITIAL", "TRANSITION", "OBSERVE", "REWARD"};
+    static const char *const name[] = {"INITIAL", "TRANSITION", "OBSERVE", "REWARD", "IMPULSE"};
     return name[block];
 }
 
@@ -132,10 +132,13 @@ static Status check_pde_blocks(const Model *model) {
 
 static Status check_blocks(const Model *model) {
     const int *line = model->block_line;
-    for (NkBlock block = NK_INITIAL; block <= NK_TRANSITION; block++)
-        if (line[block] && !model->state.line)
+    for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
+        if (line[block] && block != NK_OBSERVE && block != NK_REWARD && !model->state.line)
             return BAD_INPUT(model_location(model, line[block]),
                              "%s sets the state; declare STATE(...)", model_block_name(block));
+    if (line[NK_IMPULSE] && !model->action.line)
+        return BAD_INPUT(model_location(model, line[NK_IMPULSE]),
+                         "IMPULSE runs when an action is applied; declare ACTION(...)");
     if (line[NK_OBSERVE] && !model->observation.line)
         return BAD_INPUT(model_location(model, line[NK_OBSERVE]),
                          "OBSERVE sets the observation; declare OBSERVATION(...)");
@@ -165,29 +168,55 @@ static Status load_outline(Arena *arena, Model *model, Library *library) {
     return STATUS_OK;
 }
 
-/* Collective. Sets model->field_flow, which is needed only if OBSERVE may loop or index, or has
- * a `factor`. */
-static Status find_field_flow(Arena *arena, Model *model) {
-    int count = model->observation.elements.count;
+/* Collective. Compiles a unit that has a marker for each element of a group, and gives the markers
+ * that the optimiser has kept. */
+static Status find_markers(Arena *arena, const Model *model, const char *unit,
+                           const FieldGroup *group, Names *imported) {
+    int count = group->elements.count;
     size_t capacity = (size_t)count * sizeof " X(1000)";
     char *list = ARENA_NEW(arena, char, capacity);
     for (size_t i = 0, used = 0; i < (size_t)count; i++)
         used += (size_t)snprintf(list + used, capacity - used, " X(%zu)", i);
     Recipe recipe = compiler_inspection_recipe(
-        arena, &model->source, "src/model/field_flow_unit.c",
+        arena, &model->source, unit,
         (const char *const[]){"-fsanitize=bounds-strict", "-fsanitize-undefined-trap-on-error",
                               NULL});
-    recipe.shape = arena_printf(
-        arena, "#define NK_OBSERVATION_SIZE %d\n#define NK_EACH_OBSERVED(X)%s\n", count, list);
+    recipe.shape =
+        arena_printf(arena, "#define NK_OBSERVATION_SIZE %d\n#define NK_EACH_ELEMENT(X)%s\n",
+                     model->observation.elements.count, list);
     Library library;
     TRY(library_load(arena, &recipe, &library));
-    Names imported = symbols_imported(arena, library.build.library);
-    FieldFlow *flow = ARENA_NEW(arena, FieldFlow, count);
-    for (int i = 0; i < count; i++)
-        flow[i] = (FieldFlow){names_find(imported, arena_printf(arena, "nk_assigns_%d", i)) >= 0,
-                              names_find(imported, arena_printf(arena, "nk_reads_%d", i)) >= 0,
-                              names_find(imported, arena_printf(arena, "nk_controls_%d", i)) >= 0};
+    *imported = symbols_imported(arena, library.build.library);
+    return STATUS_OK;
+}
+
+static bool has_marker(Arena *arena, Names imported, const char *name, int element) {
+    return names_find(imported, arena_printf(arena, "nk_%s_%d", name, element)) >= 0;
+}
+
+/* Collective. Sets model->field_flow, which is needed only if OBSERVE may loop or index, or has
+ * a `factor`. */
+static Status find_field_flow(Arena *arena, Model *model) {
+    Names kept;
+    TRY(find_markers(arena, model, "src/model/field_flow_unit.c", &model->observation, &kept));
+    FieldFlow *flow = ARENA_NEW(arena, FieldFlow, model->observation.elements.count);
+    for (int i = 0; i < model->observation.elements.count; i++)
+        flow[i] =
+            (FieldFlow){has_marker(arena, kept, "assigns", i), has_marker(arena, kept, "reads", i),
+                        has_marker(arena, kept, "controls", i)};
     model->field_flow = flow;
+    return STATUS_OK;
+}
+
+/* Collective. */
+static Status find_action_reads(Arena *arena, Model *model) {
+    Names kept;
+    TRY(find_markers(arena, model, "src/model/action_flow_unit.c", &model->action, &kept));
+    ActionReads *reads = ARENA_NEW(arena, ActionReads, model->action.elements.count);
+    for (int i = 0; i < model->action.elements.count; i++)
+        reads[i] = (ActionReads){has_marker(arena, kept, "impulse_reads", i),
+                                 has_marker(arena, kept, "later_reads", i)};
+    model->action_reads = reads;
     return STATUS_OK;
 }
 
@@ -270,5 +299,6 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     TRY(read_functions(arena, &library, model));
     TRY(check_names(arena, model));
     TRY(model->is_pde ? check_pde_blocks(model) : check_blocks(model));
+    TRY(model->block_line[NK_IMPULSE] ? find_action_reads(arena, model) : STATUS_OK);
     return analyse_side_effects(arena, &library, model);
 }

@@ -24,6 +24,12 @@ typedef struct {
     bool controls; /* read before it is set, by an index or a loop */
 } FieldFlow;
 
+/* Which blocks may read one element of the action. As in FieldFlow, false is a proof. */
+typedef struct {
+    bool by_impulse;
+    bool later; /* by TRANSITION or OBSERVE, for as long as the action is the latest */
+} ActionReads;
+
 typedef enum { PDE_INITIAL, PDE_BOUNDARY, PDE_FLUX, PDE_RATE, PDE_BLOCKS } PdeBlock;
 extern const char *const pde_block_names[PDE_BLOCKS];
 
@@ -44,6 +50,7 @@ typedef struct {
     bool observe_is_watched; /* OBSERVE may loop for ever, or index out of range */
     /* [observation.elements.count] NULL unless OBSERVE is watched, or has a `factor`. */
     const FieldFlow *field_flow;
+    const ActionReads *action_reads; /* [action.elements.count] NULL unless there is an IMPULSE */
     bool is_pde; /* if so, `state` holds its FIELDS, and its blocks are in pde_line */
     int pde_line[PDE_BLOCKS];
     bool reads_fields[PDE_BOUNDARY + 1]; /* INITIAL and BOUNDARY may read the f that they set */

@@ -77,7 +77,7 @@ bool symbolic_blocks_load(Arena *arena, const Model *model, const NkSymbolicHost
     return supported();
 }
 
-void symbolic_blocks_set_time(const SymbolicBlocks *blocks, const Problem *problem, int time_index,
+void symbolic_blocks_set_time(SymbolicBlocks *blocks, const Problem *problem, int time_index,
                               int substep) {
     const TimeSeries *series = problem->series;
     int inputs = problem->model->input.elements.count;
@@ -93,6 +93,8 @@ void symbolic_blocks_set_time(const SymbolicBlocks *blocks, const Problem *probl
                        time, input, inputs);
     blocks->inputs.clock[0] = (NkSymbol){time, 0};
     blocks->inputs.clock[1] = (NkSymbol){point.dt, 0};
+    blocks->impulse = point.impulse && substep == 0;
+    blocks->tied = point.dt == 0;
     for (int i = 0; i < inputs; i++)
         blocks->inputs.input[i] = (NkSymbol){input[i], 0};
     for (int i = 0; i < series->action_size; i++)
@@ -100,15 +102,27 @@ void symbolic_blocks_set_time(const SymbolicBlocks *blocks, const Problem *probl
             (NkSymbol){NK_CELL(series->action, time_index, series->action_size, i), 0};
 }
 
+static void call_entry(SymbolicBlocks *blocks, NkBlock block) {
+    NkWatch *watch = context_watch();
+    watch->calls++;
+    watch->block = model_block_name(block);
+    if (blocks->entry[block])
+        blocks->entry[block](&blocks->call);
+    watch->block = NULL;
+}
+
 void symbolic_blocks_run(SymbolicBlocks *blocks, NkBlock block) {
     NkSymbolicCall *call = &blocks->call;
     const Model *model = blocks->model;
     call->field_count = (block == NK_OBSERVE ? model->observation : model->state).elements.count;
     memcpy(call->values, blocks->inputs.fields, (size_t)call->count * sizeof(NkSymbol));
-    NkWatch *watch = context_watch();
-    watch->calls++;
-    watch->block = model_block_name(block);
-    if (blocks->entry[block])
-        blocks->entry[block](call);
-    watch->block = NULL;
+    if (block == NK_TRANSITION && blocks->impulse) {
+        call_entry(blocks, NK_IMPULSE);
+        /* A call spoils all but the fields, which come first. */
+        memcpy(call->state, blocks->inputs.state,
+               (size_t)(call->count - blocks->max_fields) * sizeof(NkSymbol));
+        memcpy(call->state, call->fields, (size_t)call->field_count * sizeof(NkSymbol));
+    }
+    if (block != NK_TRANSITION || !blocks->tied)
+        call_entry(blocks, block);
 }

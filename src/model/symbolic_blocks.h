@@ -18,6 +18,7 @@ typedef struct {
     const Model *model;
     int max_fields; /* the most that any block sets */
     SymbolicInputs inputs;
+    bool impulse, tied;  /* as in NkBlockInputs */
     NkSymbolicCall call; /* after a call, its fields are as the block left them */
     void (*entry[NK_BLOCK_COUNT])(const NkSymbolicCall *call);
 } SymbolicBlocks;
@@ -32,11 +33,11 @@ bool symbolic_blocks_load(Arena *arena, const Model *model, const NkSymbolicHost
 /* Sets the inputs' t, dt, action and covariates to those at the start of one sub-step on the way to
  * `time_index`. If `substep` is the number of sub-steps, they are those at that time point
  * itself. */
-void symbolic_blocks_set_time(const SymbolicBlocks *blocks, const Problem *problem, int time_index,
+void symbolic_blocks_set_time(SymbolicBlocks *blocks, const Problem *problem, int time_index,
                               int substep);
 
-/* Calls a block. One that the model lacks leaves its fields unchanged. A callback that leaves by
- * longjmp must clear the thread's NkWatch.block. */
+/* Calls a block, and before TRANSITION any IMPULSE. One that the model lacks leaves its fields
+ * unchanged. A callback that leaves by longjmp must clear the thread's NkWatch.block. */
 void symbolic_blocks_run(SymbolicBlocks *blocks, NkBlock block);
 
 #endif

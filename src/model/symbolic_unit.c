@@ -255,16 +255,17 @@ NESTOR_NOINLINE void nk_draw_exits(int count, NkReal *out, int line) {
     __attribute__((noipa)) static NESTOR_##word##_AS(nk_body_##word);                              \
     __attribute__((visibility("default"))) void nk_symbolic_##word(const NkSymbolicCall *call) {   \
         nk_begin_call(call);                                                                       \
-        nk_body_##word(NULL, (void *)call->fields, __VA_ARGS__);                                   \
+        nk_body_##word(__VA_ARGS__);                                                               \
         nk_end_call(call);                                                                         \
     }
 #define NK_COMMON_ARGUMENTS (void *)call->parameters, (void *)call->input, *(NkReal *)call->clock
-#define NK_ENTRY_INITIAL NK_ENTRY(INITIAL, NK_COMMON_ARGUMENTS)
+#define NK_ENTRY_INITIAL NK_ENTRY(INITIAL, NULL, (void *)call->fields, NK_COMMON_ARGUMENTS)
+#define NK_STEP_ARGUMENTS                                                                          \
+    (void *)call->fields, (void *)call->state, (void *)call->action, NK_COMMON_ARGUMENTS
+#define NK_ENTRY_IMPULSE NK_ENTRY(IMPULSE, NK_STEP_ARGUMENTS)
 #define NK_ENTRY_TRANSITION                                                                        \
-    NK_ENTRY(TRANSITION, (void *)call->state, (void *)call->action, NK_COMMON_ARGUMENTS,           \
-             ((NkReal *)call->clock)[1])
-#define NK_ENTRY_OBSERVE                                                                           \
-    NK_ENTRY(OBSERVE, (void *)call->state, (void *)call->action, NK_COMMON_ARGUMENTS)
+    NK_ENTRY(TRANSITION, NULL, NK_STEP_ARGUMENTS, ((NkReal *)call->clock)[1])
+#define NK_ENTRY_OBSERVE NK_ENTRY(OBSERVE, NULL, NK_STEP_ARGUMENTS)
 #define NK_ENTRY_REWARD
 #undef NESTOR_BLOCK
 #define NESTOR_BLOCK(word)                                                                         \

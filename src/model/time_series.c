@@ -62,7 +62,7 @@ TimeSeries time_series_by_substep(Arena *arena, const TimeSeries *series) {
         for (int substep = 1; substep < series->point[i].substeps; substep++) {
             point.time = series->point[i - 1].time + substep * point.dt;
             append_piece(&refined, series, i, point, false);
-            point.resets_counters = false;
+            point.resets_counters = point.impulse = false;
         }
         point.time = series->point[i].time;
         append_piece(&refined, series, i, point, true);
@@ -142,6 +142,7 @@ TimeSeries time_series_cut(Arena *arena, const TimeSeries *series, const NkCovar
             point.substeps = (int)nk_transitions_in(point.time - start, series->max_step);
             point.dt = (point.time - start) / point.substeps;
             point.resets_counters = piece == 0;
+            point.impulse &= piece == 0;
             if (piece < cuts)
                 append_piece(&refined, series, i, point, false);
         }

@@ -65,7 +65,7 @@ static Status refuse_or_warn(InferenceSession *session, Shift shift) {
     const char *cause =
         session->capabilities.traits & NK_JUMPS
             ? "Part of TRANSITION does not shrink with dt, as when it adds a dose, so "
-              "it is done again at each step"
+              "it is done again at each step unless it moves to IMPULSE"
             : NULL;
     if (step_is_default(run))
         return BAD_INPUT(

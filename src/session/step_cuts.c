@@ -25,9 +25,9 @@ Status step_cuts_make(Run *run) {
 Status step_cuts_validate(const Run *run, int traits) {
     if (!run->problem.cuts_steps || !(traits & NK_JUMPS))
         return STATUS_OK;
-    return covariates_refuse_cuts(run,
-                                  "part of TRANSITION does not shrink with dt, as when it adds a "
-                                  "dose, and would be done again after each cut");
+    return covariates_refuse_cuts(
+        run, "part of TRANSITION does not shrink with dt, as when it adds a "
+             "dose, and would be done again after each cut unless it moves to IMPULSE");
 }
 
 Status step_cuts_audit_episodes(const Run *run) {

@@ -4,7 +4,7 @@
 #define NK_STATE_SIZE 2
 #define NK_ACTION_SIZE 1
 #define NK_OBSERVATION_SIZE 0
-#define NK_EACH_OBSERVED(X)
+#define NK_EACH_ELEMENT(X)
 #define NK_INPUT_SIZE 1
 #define NK_JOINT 1
 #define NK_UNKNOWNS 2
@@ -38,12 +38,15 @@
 #define NK_HAS_TRANSITION 1
 #define NK_HAS_OBSERVE 0
 #define NK_HAS_REWARD 1
+#define NK_HAS_IMPULSE 1
 #define nk_distribution_normal(...) NK_DISTRIBUTION(NORMAL, __VA_ARGS__)
 #define nk_distribution_poisson(...) NK_DISTRIBUTION(POISSON, __VA_ARGS__)
 #define NK_LOOPS_INITIAL 0
 #define NK_INDEXES_INITIAL 0
 #define NK_LOOPS_TRANSITION 0
 #define NK_INDEXES_TRANSITION 1
+#define NK_LOOPS_IMPULSE 0
+#define NK_INDEXES_IMPULSE 0
 #define NK_LOOPS_OBSERVE 1
 #define NK_LOOPS_REWARD 1
 #define NK_INDEXES_REWARD 0

@@ -244,6 +244,30 @@ static Status append_point(const Reader *reader, NkTimePoint point, TimePointOri
     return STATUS_OK;
 }
 
+/* Whether IMPULSE runs with this action: some element that it reads must have a value, or any
+ * element if it reads none. */
+static bool has_impulse(const Model *model, const double *action) {
+    bool reads_any = false;
+    bool any_given = false;
+    for (int i = 0; model->action_reads && i < model->action.elements.count; i++) {
+        if (model->action_reads[i].by_impulse && !isnan(action[i]))
+            return true;
+        reads_any |= model->action_reads[i].by_impulse;
+        any_given |= !isnan(action[i]);
+    }
+    return any_given && !reads_any;
+}
+
+/* In a model with IMPULSE, a blank that nothing later reads becomes 0. In a series' last row the
+ * others keep their `held` values, so that a dose there can start a forecast. */
+static void fill_blanks(const Model *model, double *action, bool is_last, const double *held) {
+    for (int i = 0; model->action_reads && i < model->action.elements.count; i++) {
+        bool later = model->action_reads[i].later;
+        if (isnan(action[i]) && (!later || is_last))
+            action[i] = later && held ? held[i] : 0;
+    }
+}
+
 /* Sets *action to a row's action, or to NULL if it is blank and not `needed`. */
 static Status read_action(const Reader *reader, int row, bool needed, const double **action) {
     Names names = reader->run->model.action.elements;
@@ -252,8 +276,11 @@ static Status read_action(const Reader *reader, int row, bool needed, const doub
         if (isnan((*action)[i]) && needed)
             return BAD_INPUT(
                 table_location(&reader->table, row),
-                "the action %s is missing; write what was applied, even if it was 0 or unchanged",
-                names.name[i]);
+                "the action %s is missing; write what was applied, even if it was 0 or unchanged%s",
+                names.name[i],
+                reader->run->model.state.line
+                    ? ". An event such as a dose may be blank if only IMPULSE reads it"
+                    : "");
         *action = isnan((*action)[i]) ? NULL : *action;
     }
     return STATUS_OK;
@@ -322,6 +349,9 @@ static Status add_series(const Reader *reader, int group) {
         const double *action = NULL;
         point.time = time_at(reader, i);
         point.unobserved = !has_observation(reader, row) && !reader->run->model.factor_line;
+        double *cells = NK_ROW(reader->action, row, series->action_size);
+        bool impulse = has_impulse(&reader->run->model, cells);
+        fill_blanks(&reader->run->model, cells, i + 1 == end, held_action);
         TRY(read_action(reader, row, stateful ? i + 1 < end : !point.unobserved, &action));
         if (!stateful)
             TRY(set_knots(reader, i, 1, point.time, point.time + (i + 1 == end) * forecast_span,
@@ -331,11 +361,13 @@ static Status add_series(const Reader *reader, int group) {
                          i == first && !starts_before_data, observation,
                          stateful ? held_action : action));
         held_action = action ? action : held_action;
+        point.impulse = impulse;
     }
     for (int i = 1; i <= reader->forecast; i++) {
         point.time = last + i * forecast_step;
         TRY(append_point(reader, point, (TimePointOrigin){TIME_POINT_FORECAST, 0, group}, false,
                          NULL, held_action));
+        point.impulse = false;
     }
     return STATUS_OK;
 }

@@ -70,7 +70,8 @@ NK_COLD void nk_audit_simulation(const NkAudit *audit, const NkCall *call, const
     NkTrace other;
     nk_check_no_flaw(fault + NK_CANNOT_SIMULATE, NESTOR_USES_FACTOR, call, trace);
     /* A loop up to a count might never end at a fractional state. */
-    bool may_loop = call->block == NK_OBSERVE ? NK_LOOPS_OBSERVE : NK_LOOPS_TRANSITION;
+    bool may_loop =
+        call->block == NK_OBSERVE ? NK_LOOPS_OBSERVE : NK_LOOPS_TRANSITION | NK_LOOPS_IMPULSE;
     if (call->block == NK_INITIAL || may_loop || !nk_call_is_valid(call, trace))
         return;
     for (int i = 0; i < NK_N; i++)
@@ -133,22 +134,26 @@ NESTOR_INLINE bool nk_same_result(const NkTrace *first, const NkTrace *second) {
 /* An action that a later row with the same time replaces never reaches TRANSITION. That is harmless
  * if it is 0, if TRANSITION does not read it, or if it is a level that the later row also holds.
  * Two equal doses are not such a level. */
-NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *call) {
+NK_COLD void nk_audit_replaced_actions(const NkAudit *audit, const NkCall *move) {
     const NkTimeSeries *series = &audit->args->series;
-    NkBlockInputs inputs = *call->inputs;
-    NkCall other = {call->block, call->step - 1, &inputs, call->parameters};
+    NkBlockInputs applied = *move->inputs;
+    nk_call_impulse(applied.state, move->inputs, move->parameters);
+    applied.impulse = 0; /* every row's action reaches IMPULSE */
+    NkBlockInputs inputs = applied;
+    NkCall call = {move->block, move->step, &applied, move->parameters};
+    NkCall other = {move->block, move->step - 1, &inputs, move->parameters};
     NkTrace trace[2];
     for (; nk_is_tied(series, other.step); other.step--) {
         for (int i = 0; i < NK_ACTION_SIZE; i++) {
             double replaced = NK_ROW(series->action, other.step, NK_ACTION_SIZE)[i];
             bool repeated = replaced == inputs.action[i];
-            if (replaced == 0 || (repeated && !nk_probe_step(call, audit->stream)))
+            if (replaced == 0 || (repeated && !nk_probe_step(&call, audit->stream)))
                 continue;
             NestorStream streams[2] = {audit->stream, audit->stream};
             inputs.action[i] = repeated ? 0 : replaced;
-            nk_trace(call, &streams[0], NULL, &trace[0]);
+            nk_trace(&call, &streams[0], NULL, &trace[0]);
             nk_trace(&other, &streams[1], NULL, &trace[1]);
-            inputs.action[i] = call->inputs->action[i];
+            inputs.action[i] = applied.action[i];
             NkFault *fault = audit->args->fault + NK_CANNOT_ORDER_ACTIONS;
             if (!nk_same_result(&trace[0], &trace[1]) &&
                 nk_record_fault(fault, NK_FAULT_ACTION_REPLACED, &other, NULL, -1))

@@ -13,12 +13,13 @@
 /* One time of a series, and the moves that lead to it from the previous time. */
 typedef struct {
     double time;
-    double dt;    /* 0 if the time equals the previous one; its one transition then does nothing */
+    double dt;    /* 0 if the time equals the previous one; TRANSITION is then skipped */
     int substeps; /* 0 at the start of a series, where INITIAL gives the state */
     /* If not 0, each step of length dt is three transitions, split at these fractions of it. */
     float split[2];
     int first_knot, knots; /* the range of covariate knots that belongs to its series */
     bool resets_counters;  /* counters are zeroed before the first sub-step */
+    bool impulse;          /* and then IMPULSE runs, with the action */
     bool unobserved;       /* OBSERVE has nothing to score */
 } NkTimePoint;
 

@@ -176,6 +176,7 @@ NESTOR_INLINE NkBlockInputs nk_move_inputs(const NkFilterBatchArgs *args, int ti
     NkBlockInputs inputs = nk_empty_inputs();
     inputs.dt = point.dt;
     inputs.tied = nk_is_tied(&args->series, time_index);
+    inputs.impulse = NK_HAS_IMPULSE && point.impulse && substep == 0;
     inputs.rule = args->series.rule;
     NkCovariates covariates = args->model.problem.covariates;
     covariates.count = point.knots;

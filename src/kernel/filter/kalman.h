@@ -183,11 +183,15 @@ NESTOR_INLINE void nk_propagate_factor(NkKalman *kalman) {
         nk_copy_lanes(factor[j], product[j], NK_N);
 }
 
+NESTOR_INLINE bool nk_is_plain_transition(const NkLaneCalls *calls) {
+    return calls->block == NK_TRANSITION && calls->inputs.impulse == 0;
+}
+
 NESTOR_NOINLINE void nk_linearise_move(NkKalman *kalman, const NkLaneOutputs *centre) {
     NkLinearity proved = kalman->args->options.kalman.linearity;
     NkLaneCalls *calls = &kalman->calls;
     NkColumn *noise_jacobian = kalman->noise_jacobian;
-    bool reused = proved.invariant_transition && calls->block == NK_TRANSITION;
+    bool reused = proved.invariant_transition && nk_is_plain_transition(calls);
     NkLanes unit;
     nk_set_lanes(&unit, 1, 1);
     nk_state_jacobian(kalman, centre, proved.affine, reused, kalman->move_jacobian);
@@ -220,7 +224,7 @@ NESTOR_NOINLINE void nk_kalman_predict(NkKalman *kalman, int time_index, int sub
         nk_set_lanes(calls->point + i, 0, 1);
     }
     nk_call_and_check(calls, &centre);
-    if (calls->block != NK_TRANSITION || calls->inputs.dt != kalman->move_dt)
+    if (!nk_is_plain_transition(calls) || calls->inputs.dt != kalman->move_dt)
         nk_linearise_move(kalman, &centre);
     for (int j = 0; args->options.kalman.relinearises && j < NK_N; j++) {
         NkLanes offset;

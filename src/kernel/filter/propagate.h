@@ -101,7 +101,8 @@ NESTOR_INLINE NkBlockPass nk_begin_move(const NkFilter *filter, int time_index, 
  * does. */
 NESTOR_INLINE double nk_propagate_set(NkFilter *filter, int time_index, bool per_particle) {
     double peak = 0;
-    if (nk_is_tied(&filter->args->series, time_index)) {
+    if (nk_is_tied(&filter->args->series, time_index) &&
+        !filter->args->series.point[time_index].impulse) {
         nk_fill(filter->log_increment, 0, filter->set.size);
         return peak;
     }

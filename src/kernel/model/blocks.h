@@ -20,6 +20,9 @@ enum {
 #if NK_HAS_INITIAL
 NESTOR_INITIAL_SIGNATURE;
 #endif
+#if NK_HAS_IMPULSE
+NESTOR_IMPULSE_SIGNATURE;
+#endif
 #if NK_HAS_TRANSITION
 NESTOR_TRANSITION_SIGNATURE;
 #endif
@@ -44,11 +47,12 @@ typedef struct {
     double input[NK_AT_LEAST_ONE(NK_INPUT_SIZE)];
     double time, dt;
     double tied;             /* 1 between observations at the same time: TRANSITION is skipped */
+    double impulse;          /* 1 in the first transition after an action: IMPULSE runs before it */
     const NkFieldRule *rule; /* [observed fields] when there are data */
 } NkBlockInputs;
 
 NESTOR_INLINE NkBlockInputs nk_empty_inputs(void) {
-    NkBlockInputs inputs = {{0}, {0}, {0}, 0, 0, 0, NULL};
+    NkBlockInputs inputs = {{0}, {0}, {0}, 0, 0, 0, 0, NULL};
     return inputs;
 }
 
@@ -125,13 +129,18 @@ typedef struct {
     double start, end; /* of the current piece */
     double interval_end;
     int done, count; /* transitions in the piece */
+    bool started;
 } NkSubsteps;
 
 NESTOR_INLINE NkSubsteps nk_start_substeps(const NkModelArgs *args, int row, int step,
                                            double start) {
     bool cut = NK_INPUT_SIZE > 0 && step > 0 && args->problem.cuts_steps;
-    NkSubsteps substeps = {start, start, cut ? start + nk_interval(args, row, step) : start, 0,
-                           cut ? 0 : nk_substeps(args, row, step)};
+    NkSubsteps substeps = {start,
+                           start,
+                           cut ? start + nk_interval(args, row, step) : start,
+                           0,
+                           cut ? 0 : nk_substeps(args, row, step),
+                           false};
     return substeps;
 }
 
@@ -149,6 +158,8 @@ NESTOR_INLINE bool nk_next_substep(const NkProblem *problem, NkSubsteps *substep
     }
     if (substeps->done == substeps->count)
         return false;
+    inputs->impulse = substeps->started ? 0 : inputs->impulse;
+    substeps->started = true;
     nk_set_time(inputs, &problem->covariates, substeps->start + substeps->done++ * inputs->dt);
     return true;
 }
@@ -166,6 +177,7 @@ NESTOR_INLINE NkBlockInputs nk_block_inputs(const NkModelArgs *args, int row, in
                 nk_time(args, row, block == NK_TRANSITION ? step - 1 : step));
     if (block == NK_TRANSITION)
         inputs.dt = nk_interval(args, row, step) / nk_substeps(args, row, step);
+    inputs.impulse = NK_HAS_IMPULSE && block == NK_TRANSITION;
     if (block == NK_INITIAL || (NK_HIDDEN_SIZE > 0 && step == 0))
         return inputs;
     for (int i = 0; state && i < NK_STATE_SIZE; i++)
@@ -269,11 +281,40 @@ NESTOR_INLINE void nk_call_observe(NestorContext *context, const NkBlockInputs *
 }
 #endif
 
+/* Runs IMPULSE if it is due. `next` must start as a copy of the state. */
+NESTOR_INLINE void nk_call_impulse(double *next, const NkBlockInputs *inputs,
+                                   const NkParameters *parameters) {
+#if NK_HAS_IMPULSE
+    if (inputs->impulse > 0)
+        nestor_impulse((struct nestor_STATE *)next, NK_AS(STATE, inputs->state),
+                       NK_AS(ACTION, inputs->action), NK_AS(PARAMS, parameters->value),
+                       NK_AS(INPUT, inputs->input), inputs->time);
+#else
+    (void)next, (void)inputs, (void)parameters;
+#endif
+}
+
+/* IMPULSE draws nothing, so the methods can take it as a part of the transition that follows. */
+NESTOR_INLINE void nk_call_transition(NestorContext *context, const NkBlockInputs *inputs,
+                                      const NkParameters *parameters) {
+    nk_call_impulse(context->fields, inputs, parameters);
+#if NK_HAS_TRANSITION
+    double after_impulse[NK_STATE_SIZE];
+#pragma GCC unroll 64
+    for (int i = 0; i < (NK_HAS_IMPULSE ? NK_STATE_SIZE : 0); i++)
+        after_impulse[i] = context->fields[i];
+    if (!(NK_TIED_TIMES && inputs->tied > 0))
+        nestor_transition(context, (struct nestor_STATE *)context->fields,
+                          NK_AS(STATE, NK_HAS_IMPULSE ? after_impulse : inputs->state),
+                          NK_AS(ACTION, inputs->action), NK_AS(PARAMS, parameters->value),
+                          NK_AS(INPUT, inputs->input), inputs->time, inputs->dt);
+#endif
+}
+
 /* Runs a block, which sets context->fields. */
 NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const NkBlockInputs *inputs,
                                  const NkParameters *parameters) {
     double *fields = context->fields;
-    (void)parameters;
     /* GCC fails to unroll some loops of one iteration. */
     const int loop_count = nk_field_count(block) == 1 ? 0 : nk_field_count(block);
     if (nk_field_count(block) == 1)
@@ -286,12 +327,8 @@ NESTOR_INLINE void nk_call_block(NkBlock block, NestorContext *context, const Nk
         nestor_initial(context, (struct nestor_STATE *)fields, NK_AS(PARAMS, parameters->value),
                        NK_AS(INPUT, inputs->input), inputs->time);
 #endif
-#if NK_HAS_TRANSITION
-    if (block == NK_TRANSITION && !(NK_TIED_TIMES && inputs->tied > 0))
-        nestor_transition(context, (struct nestor_STATE *)fields, NK_AS(STATE, inputs->state),
-                          NK_AS(ACTION, inputs->action), NK_AS(PARAMS, parameters->value),
-                          NK_AS(INPUT, inputs->input), inputs->time, inputs->dt);
-#endif
+    if (block == NK_TRANSITION)
+        nk_call_transition(context, inputs, parameters);
 #if NK_HAS_OBSERVE
     if (block == NK_OBSERVE)
         nk_call_observe(context, inputs, parameters);

@@ -10,7 +10,14 @@
 
 #include <nestor/detail/context.h>
 
-typedef enum { NK_INITIAL, NK_TRANSITION, NK_OBSERVE, NK_REWARD, NK_BLOCK_COUNT } NkBlock;
+typedef enum {
+    NK_INITIAL,
+    NK_TRANSITION,
+    NK_OBSERVE,
+    NK_REWARD,
+    NK_IMPULSE,
+    NK_BLOCK_COUNT
+} NkBlock;
 
 /* The settings that a run file gives to a model. */
 typedef struct {

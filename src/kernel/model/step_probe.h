@@ -21,6 +21,7 @@ NK_COLD int nk_probe_step(const NkCall *call, NestorStream stream) {
             return traits;
         inputs.state[i] = tiny_step.fields[i];
     }
+    inputs.impulse = 0;
     nk_trace(&probe, &stream, NULL, &tiny_step);
     for (int i = 0; i < NK_STATE_SIZE; i++) {
         double start = call->inputs->state[i];

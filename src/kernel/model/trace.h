@@ -60,13 +60,25 @@ NESTOR_NOINLINE void nk_trace_noise(const NkCall *call, const double *noise, NkT
     nk_trace_in_mode(NESTOR_FROM_NOISE, call, NULL, noise, trace);
 }
 
+/* The call's block, or IMPULSE if the state that it gave to TRANSITION was already not finite. */
+NESTOR_INLINE NkBlock nk_block_at_fault(const NkCall *call) {
+    if (!NK_HAS_IMPULSE || call->block != NK_TRANSITION)
+        return call->block;
+    NkBlockInputs after = *call->inputs;
+    nk_call_impulse(after.state, call->inputs, call->parameters);
+    for (int i = 0; i < NK_STATE_SIZE; i++)
+        if (nestor_finite(call->inputs->state[i]) && !nestor_finite(after.state[i]))
+            return NK_IMPULSE;
+    return call->block;
+}
+
 /* Records a fault. Returns false, having done nothing, if `fault` is NULL or the batch already has
  * one. */
 NK_COLD bool nk_record_fault(NkFault *fault, NkFaultKind kind, const NkCall *call,
                              const NkTrace *trace, int field) {
     if (!fault || !nk_claim(&fault->kind, kind))
         return false;
-    fault->block = call->block;
+    fault->block = kind == NK_FAULT_NOT_FINITE ? nk_block_at_fault(call) : call->block;
     fault->step = call->step;
     fault->particle = 0;
     fault->time = call->inputs->time;

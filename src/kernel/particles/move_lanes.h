@@ -33,7 +33,8 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkOperands operands, const NkBlockPass
     const int size = operands.set.size & -NK_VECTOR;
     const NkParameters shared = *operands.parameters;
     NkBlockInputs common = pass->inputs;
-    common.tied = 0; /* the caller skips tied times, and a constant simplifies the loop */
+    /* The caller skips a tied time that has no impulse, and a constant simplifies the loop. */
+    common.tied = NK_HAS_IMPULSE ? common.tied : 0;
     const uint64_t seed = pass->seed;
     uint64_t nonzero = 0;
     uint64_t failed = 0;

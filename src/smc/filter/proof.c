@@ -298,13 +298,27 @@ static bool explore_observation(Prover *prover, bool has_data, int substep) {
     return !has_data || explore(prover, NK_OBSERVE, substep);
 }
 
+/* The transitions that start with an impulse, and at a tied time the impulse alone. */
+static bool explore_impulses(Prover *prover) {
+    SymbolicBlocks *blocks = &prover->symbolic->blocks;
+    bool complete = true;
+    blocks->impulse = true;
+    for (int tied = 0; tied <= (prover->problem->series->tied_times > 0); tied++) {
+        blocks->tied = tied;
+        complete &= explore(prover, NK_TRANSITION, 0);
+    }
+    return complete;
+}
+
 static bool explore_any_time(Prover *prover) {
     prover->time_index = ANY_TIME;
     prover->data = NULL;
     for (int i = 0; i < prover->fields; i++)
         prover->state[i] = state_variable(prover, i, FORM_AFFINE);
     bool complete = explore(prover, NK_INITIAL, 0);
+    prover->symbolic->blocks.impulse = prover->symbolic->blocks.tied = false;
     complete &= explore(prover, NK_TRANSITION, 0);
+    complete &= !prover->problem->model->block_line[NK_IMPULSE] || explore_impulses(prover);
     return explore_observation(prover, true, 0) && complete;
 }
 
@@ -320,11 +334,11 @@ static bool explore_move(Prover *prover, int substep) {
                    : NULL;
     /* The Kalman filter first predicts an observed state, and then conditions on it. */
     prover->data = prover->linear ? NULL : data;
-    bool tied = point.substeps > 0 && point.dt == 0;
-    if (!tied && !explore(prover, point.substeps == 0 ? NK_INITIAL : NK_TRANSITION, substep))
+    bool unmoved = point.substeps > 0 && point.dt == 0 && !point.impulse;
+    if (!unmoved && !explore(prover, point.substeps == 0 ? NK_INITIAL : NK_TRANSITION, substep))
         return false;
     for (int i = 0; i < prover->fields; i++) {
-        NkSymbol next = tied ? prover->state[i] : prover->next[i];
+        NkSymbol next = unmoved ? prover->state[i] : prover->next[i];
         prover->state[i] = data && !isnan(data[i]) ? symbol_number(data[i])
                            : next.tag              ? state_variable(prover, i, symbol_form(next))
                                                    : next;
@@ -375,6 +389,7 @@ static unsigned run_query(Prover *prover, unsigned query) {
 /* Whether the observation is linear in the noise of this move, from any state. */
 static bool is_adapted(Prover *prover, NkBlock move) {
     memset(prover->violation, 0, sizeof prover->violation);
+    prover->symbolic->blocks.impulse = prover->symbolic->blocks.tied = false;
     prover->time_index = ANY_TIME;
     prover->data = NULL;
     for (int i = 0; i < prover->fields; i++)

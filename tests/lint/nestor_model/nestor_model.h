@@ -10,6 +10,10 @@ INITIAL {
     sample(x->level, normal(p->gain[1], 1));
 }
 
+IMPULSE {
+    next->level += u->push;
+}
+
 TRANSITION {
     sample(next->level, normal(p->leak * x->level + dt * p->gain[0] * u->push, 1));
     sample(next->count, poisson(fmax(x->level, in->wind)));
