@@ -134,6 +134,8 @@ def main() -> None:
     parser.add_argument("--iterations", type=int, default=40)
     parser.add_argument("only", nargs="*", help=f"default: all of {', '.join(PARTS)}")
     given = parser.parse_args()
+    if unknown := set(given.only) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
     for name in given.only or PARTS:
         if name in ("filtering", "training") and not importlib.util.find_spec("jax"):
             print(f"JAX is not installed, so {name} is not compared")

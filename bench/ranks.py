@@ -4,6 +4,7 @@ The times leave out start-up and compilation, and are the best of the rounds. Se
 run, which never meet, show what the machine's cores can give together.
 """
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,23 +26,29 @@ CASES = {
         "filter", "volatility", {"filter": "{particles: 500000, replicates: 1}"}, "log_likelihood"
     ),
     "smc2": Case("fit", "sir", {}, "log_evidence"),
-    "solve": Case("solve", "allen-cahn-2d", {"grid.x.cells": 80, "grid.y.cells": 80}, "iterations"),
+    "solve": Case(
+        "solve", "allen-cahn-2d", {"grid.x.cells": 80, "grid.y.cells": 80}, "largest_relative_sd"
+    ),
 }
 
 
-def run(nestor: Path, case: Case, ranks: int = 1, threads: int = 1) -> tuple[float, object]:
+def run(nestor: Path, case: Case, ranks: int = 1, threads: int = 1) -> tuple[float, float]:
     command = [str(nestor), case.command, str(case.run_file), f"--threads={threads}"]
     summary = run_nestor(command, case.settings, on_ranks(ranks) if ranks > 1 else [])
     return computing_seconds(summary), summary[case.answer]
 
 
-def report_case(nestor: Path, name: str, counts: list[int], rounds: int) -> None:
+def report_case(nestor: Path, name: str, counts: list[int], rounds: int) -> bool:
+    """Returns whether every layout gave the same answer."""
     layouts = [(count, 1) for count in counts] + [(1, counts[-1])]
     runs = [[run(nestor, CASES[name], *layout) for layout in layouts] for _ in range(rounds)]
     best = [min(seconds for seconds, _ in column) for column in zip(*runs, strict=True)]
-    same = len({answer for row in runs for _, answer in row}) == 1
+    answers = [answer for row in runs for _, answer in row]
+    # PETSc's sums, and so its iterations, depend on the ranks.
+    same = math.isclose(min(answers), max(answers), rel_tol=1e-4 if name == "solve" else 0)
     cells = "".join(f"{best[0] / seconds:9.2f}" for seconds in best[1:])
     print(f"{name:16}{best[0]:9.2f}{cells}   {'the same' if same else 'DIFFERENT'}", flush=True)
+    return same
 
 
 def report_copies(nestor: Path, counts: list[int]) -> None:
@@ -56,16 +63,19 @@ def report_copies(nestor: Path, counts: list[int]) -> None:
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--cores", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("only", nargs="*", help=f"default: all of {', '.join(CASES)}")
     given = parser.parse_args()
+    if unknown := set(given.only) - set(CASES):
+        parser.error(f"there is no case {unknown.pop()}")
     counts = [2**power for power in range(given.cores.bit_length())]
     heads = "".join(f"{count:3} ranks" for count in counts[1:])
     print(f"{'speed-up':16}{'alone, s':>9}{heads}{'threads':>9}   answers")
-    for name in given.only or CASES:
-        report_case(given.nestor, name, counts, given.rounds)
+    same = [report_case(given.nestor, name, counts, given.rounds) for name in given.only or CASES]
     report_copies(given.nestor, counts)
+    if not all(same):
+        raise SystemExit("an answer depends on the ranks or threads")
 
 
 if __name__ == "__main__":

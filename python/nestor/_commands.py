@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from . import _library, _options
-from ._context import Context, ConvergenceWarning, decode, files_lock
+from ._context import Context, ConvergenceWarning, InputError, decode, files_lock
 from ._library import library
-from ._options import Run, as_on_root, make_options, strings
+from ._options import Run, as_on_root, failing_together, make_options, strings
 from ._result import Result
 
 
@@ -111,15 +111,19 @@ def command(name: str, purpose: str) -> Command:
         progress: bool | None = None,
         **settings: Any,
     ) -> Result:
-        if policy is not None and name not in ("evaluate", "simulate"):
-            raise TypeError(f"{name}() takes no policy")
         options = make_options(run, settings, device, threads, comm)
-        options.force = force
-        options.policy = None if policy is None else os.fsencode(as_on_root(policy, comm))
-        options.petsc = strings(petsc.split() if isinstance(petsc, str) else petsc)
+        policy = as_on_root({"policy": policy}, comm)["policy"]
+        with failing_together(comm):
+            if policy is not None and name not in ("evaluate", "simulate"):
+                raise TypeError(f"{name}() takes no policy")
+            options.force = force
+            options.policy = None if policy is None else os.fsencode(policy)
+            options.petsc = strings(petsc.split() if isinstance(petsc, str) else petsc)
+            options.output = None if output is None else os.fsencode(output)
+        if comm is not None and len(set(comm.allgather(output is None))) > 1:
+            raise InputError("give every rank the same `output`; they write one file together")
         if output is None:
             return call_with_temporary_output(name, options, comm, progress)
-        options.output = os.fsencode(output)
         return Result(*call(name, options, comm, progress))
 
     run_command.__name__ = run_command.__qualname__ = name

@@ -122,8 +122,8 @@ def table_of(key: str, value: object) -> Any:
 
 def join_elements(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Turns "w[0]" and "w[1]", as a summary names them, into the list that a run file has for w."""
-    joined = dict(parameters)
-    for name in [name.removesuffix("[0]") for name in parameters if name.endswith("[0]")]:
+    joined = {str(name): value for name, value in parameters.items()}
+    for name in [name.removesuffix("[0]") for name in joined if name.endswith("[0]")]:
         joined[name] = []
         while (element := f"{name}[{len(joined[name])}]") in joined:
             joined[name].append(joined.pop(element))
@@ -145,9 +145,11 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def as_on_root(value: Any, comm: Any) -> Any:
+def as_on_root(values: Mapping[str, Any], comm: Any) -> dict[str, Any]:
     """Each rank has its own copy of a result's file, and the library reads the first rank's."""
-    return comm.bcast(os.fspath(value)) if comm is not None and isinstance(value, Result) else value
+    own = {key: os.fspath(value) for key, value in values.items() if isinstance(value, Result)}
+    paths = own if comm is None else comm.bcast(own)
+    return {**values, **{key: paths.get(key, path) for key, path in own.items()}}
 
 
 @contextmanager
@@ -189,12 +191,13 @@ def make_options(
     threads: int | None = None,
     comm: Any = None,
 ) -> _library.Options:
-    overrides = flatten(settings)
-    if isinstance(run, Mapping):
-        overrides = {
-            key: item for key, item in flatten(run).items() if key not in overrides
-        } | overrides
-    overrides = {key: as_on_root(value, comm) for key, value in overrides.items()}
+    with failing_together(comm):
+        overrides = flatten(settings)
+        if isinstance(run, Mapping):
+            overrides = {
+                key: item for key, item in flatten(run).items() if key not in overrides
+            } | overrides
+    overrides = as_on_root(overrides, comm)
     with failing_together(comm):
         if device not in _library.DEVICES:
             raise InputError(f"device is auto, cpu or gpu, not {device!r}")

@@ -36,6 +36,9 @@ static const Rule error_rules[] = {
     {"'@(d[xyz]|dxx|dyy|dzz|laplacian)' undeclared*",
      "; in a PDE, RATE is given dx, dy, dz, dxx, dyy, dzz and laplacian, FLUX the first three, and "
      "INITIAL and BOUNDARY no derivative"},
+    {"'nestor_randomness_belongs_in_a_block' undeclared*",
+     "`sample`, `draw` and `factor` belong in INITIAL, TRANSITION or OBSERVE, and not in IMPULSE, "
+     "REWARD or a helper function"},
     {"invalid operands to binary ^ *", "'^' is not a power; write pow(a, b)"},
     {"using integer absolute value function *", ABS_MESSAGE},
     {NULL, NULL}};

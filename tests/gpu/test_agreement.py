@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import pytest
 
-from harness import assert_close, assert_estimate, dataset, fails, nestor, refuses, summary
+from harness import assert_close, assert_estimate, dataset, edit, fails, nestor, refuses, summary
 from harness.stand_in import BRIEF, ONE_GPU, SHORT, TWO_GPUS, assert_agrees, change_pendulum
 
 UNWATCHED = {"STAND_IN_UNWATCHED": 1}
@@ -70,11 +70,23 @@ def test_filters_draw_the_same_numbers_on_both_devices():
 
 
 @pytest.mark.slow
-def test_unknowns_with_no_value_are_compared_where_a_fit_would_start():
+def test_unknowns_with_no_value_are_compared_where_the_model_is_valid():
     """This model divides by the difference of two unknowns, so they must not be given one value."""
     report = summary("doctor theophylline.yaml --device gpu", env=ONE_GPU)
     assert report["models"]["theophylline"]["agrees"]
     assert report["kernels"]["exact_likelihood"]["calls"] > 0
+
+
+@pytest.mark.slow
+def test_a_model_that_only_a_kalman_filter_can_follow_is_compared():
+    edit(
+        "nile.c",
+        "sample(y->flow, normal(x->level, sqrt(exp(p->log_noise_variance))))",
+        "y->flow = x->level",
+    )
+    report = summary("doctor nile.yaml --set parameters={} --device gpu", env=ONE_GPU)
+    assert report["models"]["nile"]["agrees"]
+    assert report["kernels"]["kalman_filter"]["calls"] > 0
 
 
 @pytest.mark.slow

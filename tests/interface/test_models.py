@@ -28,7 +28,7 @@ def variant(old, new):
         (
             "INITIAL {",
             "double noise(void) { return draw(normal(0, 1)); } INITIAL {",
-            "8:.*randomness_belongs_in_a_block",
+            "8: .*belong in INITIAL, TRANSITION or OBSERVE",
         ),
         ("INITIAL {", "double lost(void); INITIAL { lost();", " undefined reference to .lost"),
         ("ACTION(torque)", "ACTION(torque, mass)", "6: 'mass' is also declared on line 4"),

@@ -284,8 +284,26 @@ def test_ranks_share_a_result_and_must_share_a_table(nestor):
     assert episodes.path.stat().st_size > 0
     with pytest.raises(nestor.InputError, match="rank 1 and rank 0 were given different tables"):
         nestor.filter("nile.yaml", data=frame.assign(flow=frame.flow + comm.rank), comm=comm)
-    with pytest.raises(nestor.InputError, match="`data` is an empty table"):
-        nestor.filter("nile.yaml", data=pd.DataFrame() if comm.rank else frame, comm=comm)
+
+
+@with_package(ranks=2)
+def test_a_mistake_on_one_rank_is_raised_on_all(nestor):
+    import pandas as pd
+    from mpi4py import MPI
+
+    comm = MPI.COMM_WORLD
+    fit = nestor.fit("nile.yaml", comm=comm)
+    for mistake, message in [
+        ({"data": pd.DataFrame()}, "`data` is an empty table"),
+        ({"parameters": pd.Series([9.0, 7.0])}, "differ in their"),
+        ({"output": "one.h5"}, "the same `output`"),
+        ({"policy": fit}, "takes no policy"),
+        ({"priors_from": fit}, "differ in their"),
+        ({"petsc": 1}, "int"),
+    ]:
+        for rank in range(2):
+            with pytest.raises((nestor.InputError, TypeError), match=message):
+                nestor.filter("nile.yaml", comm=comm, **(mistake if comm.rank == rank else {}))
 
 
 @with_package

@@ -107,7 +107,7 @@ typedef struct {
 
 /* Two standard normals by Box-Muller, with series of single precision in place of library calls.
  * Their tails end at 6.6 sd. No sum has two products, so compilers that fuse a multiply with an add
- * all round alike, and a GPU draws the CPU's very numbers. */
+ * all round alike, and a GPU draws the very numbers of a CPU that has the instruction. */
 NESTOR_INLINE NestorNormalPair nestor_normal_pair(uint32_t radius_bits, uint32_t angle_bits) {
     union {
         float number;

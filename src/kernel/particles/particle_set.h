@@ -10,11 +10,11 @@ typedef struct {
     /* These two are used only if each particle has its own unknowns. */
     double *unconstrained; /* [unknowns][size] the rows that follow the state's */
     double *value;         /* [unknowns][size] as the model reads them */
-    /* [size] log prior + log-likelihood of the earlier steps. NULL on data, where no Metropolis
-     * move needs it. */
+    /* [size] unnormalised: log prior + log-likelihood of the earlier steps. NULL on data, where no
+     * Metropolis move needs it. */
     double *log_posterior;
     /* The normalised weights are weight_scale x weight[size], except that any up to NK_MIN_WEIGHT
-     * count as 0. Inside a trajectory the scale is always 1. */
+     * count as 0. Inside a trajectory the weights sum to one, and the scale is 1. */
     double *weight;
     double weight_scale;
 } NkParticleSet;

@@ -27,18 +27,24 @@ static Inference *truncated_inference(const Run *run, const Backend *backend, in
     return inference;
 }
 
-/* Unknowns that the run file leaves open get the values at which a fit would start, since a model
- * need not be valid at any fixed point. The values go to the inference's own copy of the problem. */
+/* Gives values to the unknowns that the run file leaves open, in the inference's own copy of the
+ * problem. A model need not be valid at any fixed point, so they are the likeliest of some draws
+ * from the prior, or any draw if no bootstrap filter explains the data. */
 static Status choose_parameters(Arena *arena, Inference *inference, double *unconstrained) {
     enum { PARTICLES = 48 };
     Problem *problem = (Problem *)inference->problem;
     if (transform_given_values(problem, unconstrained) == problem->unknowns)
         return STATUS_OK;
-    TRY(likelihood_starts(inference, PARTICLES, 1, 1, unconstrained));
+    Status status = likelihood_starts(inference, PARTICLES, 1, 1, unconstrained);
+    if (status == STATUS_FAILED) {
+        NestorStream stream = inference_stream(inference, 0, 0);
+        transform_draw_prior(problem, &stream, unconstrained);
+        transform_given_values(problem, unconstrained);
+    }
     double *parameters = ARENA_NEW(arena, double, problem->model->params.elements.count);
     transform_parameters(problem, unconstrained, parameters);
     problem->parameters = parameters;
-    return STATUS_OK;
+    return status == STATUS_FAILED ? STATUS_OK : status;
 }
 
 static Status run_steps(const Resumable *resumable, int steps) {
@@ -103,7 +109,10 @@ static Status run_conditional_smc(Memory *memory, Inference *inference,
     for (int i = 0; i < shape.count; i++)
         filter_batch_set_parameters(filters, i, 0, unconstrained);
     filters->args.options.conditional.ancestor_sampling = true;
-    TRY(filter_batch_initial_paths(filters));
+    /* With no path that explains the data there is nothing to compare. */
+    Status status = filter_batch_initial_paths(filters);
+    if (status != STATUS_OK)
+        return status == STATUS_FAILED ? STATUS_OK : status;
     TRY(filter_batch_draw_paths(filters, KERNEL_conditional_filter));
     return filter_batch_score_paths(filters,
                                     ARENA_NEW(memory->arena, double, shape.count *shape.paths));
