@@ -121,6 +121,8 @@ static NkSymbol sample_value(size_t field, const NkSymbolicDistribution *distrib
         argument[i] = expression_of(distribution->argument[i]);
     if (is_field)
         recorder->sampled[field] = true;
+    if (!isnan(datum) && distribution->family != distribution->base)
+        fail("has a censored or truncated distribution");
     if (!isnan(datum))
         add_to(&recorder->log_density[field],
                graph_log_density(recorder->graph, distribution->family, argument, datum));

@@ -1,5 +1,7 @@
 /* The translation unit that is compiled at run time for a model: the kernels, their loops over
  * tasks, and last the user's model. It is not linked into the program. */
+#include "model_shape.h"
+
 #include "kernel/compiled.h"
 
 #define NK_CPU_KERNEL(name, Args, tasks, ...)                                                      \

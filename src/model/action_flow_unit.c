@@ -28,8 +28,7 @@ NK_EACH_ELEMENT(NK_DECLARE_MARKS)
 #define NK_COPY(fields) fields
 #define NK_ENTRY_OPENING(word) NK_MARK_##word
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NESTOR_CONTEXT, )
-#define NK_ENTRY_DRAW(distribution)                                                                \
-    nk_opaque(0, (distribution).a, (distribution).b, (distribution).c)
+#define NK_ENTRY_DRAW(distribution) nk_opaque_draw(0, distribution)
 #define NK_ENTRY_KEEPS(context, value) false
 #include "kernel/model/inspection.h"
 

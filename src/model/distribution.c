@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "kernel/model/unconstrained.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #define DESCRIPTION(ID, name, arity, arguments, requirement, ...)                                  \
@@ -17,70 +18,170 @@ static const struct {
     const char *arguments, *requirement;
 } families[] = {NESTOR_FAMILIES(DESCRIPTION) NESTOR_EXITS_ROW(DESCRIPTION)};
 
-const char *distribution_text(Arena *arena, NestorDistribution distribution) {
-    const char *text = arena_printf(arena, "%s(%s", families[distribution.family].name,
-                                    text_of_number(distribution.a).text);
-    for (int i = 1; i < families[distribution.family].arity; i++)
-        text = arena_printf(arena, "%s, %s", text,
-                            text_of_number(i == 1 ? distribution.b : distribution.c).text);
-    return arena_printf(arena, "%s)", text);
+static const char *limits_name(NestorDistribution distribution) {
+    return distribution.family == NESTOR_CENSORED ? "censored" : "truncated";
 }
 
-const char *distribution_requirement(Arena *arena, NestorFamily family) {
-    return arena_printf(arena, "%s(%s) needs finite arguments with %s", families[family].name,
-                        families[family].arguments, families[family].requirement);
+const char *distribution_text(Arena *arena, NestorDistribution distribution) {
+    NestorFamily family = nestor_base(distribution).family;
+    const char *text =
+        arena_printf(arena, "%s(%s", families[family].name, text_of_number(distribution.a).text);
+    for (int i = 1; i < families[family].arity; i++)
+        text = arena_printf(arena, "%s, %s", text,
+                            text_of_number(i == 1 ? distribution.b : distribution.c).text);
+    if (!nestor_has_limits(distribution))
+        return arena_printf(arena, "%s)", text);
+    return arena_printf(arena, "%s(%s), %s, %s)", limits_name(distribution), text,
+                        text_of_number(distribution.low).text,
+                        text_of_number(distribution.high).text);
+}
+
+const char *distribution_requirement(Arena *arena, NestorDistribution distribution) {
+    NestorDistribution base = nestor_base(distribution);
+    if (nestor_has_limits(distribution) && nestor_distribution_valid(base))
+        return arena_printf(
+            arena, "%s(distribution, low, high) needs low < high%s", limits_name(distribution),
+            distribution.family == NESTOR_TRUNCATED ? ", and some probability between them" : "");
+    return arena_printf(arena, "%s(%s) needs finite arguments with %s", families[base.family].name,
+                        families[base.family].arguments, families[base.family].requirement);
 }
 
 #define NAME(ID, name, ...) [NESTOR_##ID] = #name,
 static const Names family_names = {NESTOR_FAMILY_COUNT,
                                    (const char *const[]){NESTOR_FAMILIES(NAME)}};
 
-static const char *before_parenthesis(Arena *arena, const char *text) {
-    size_t length = strcspn(text += strspn(text, " "), "(");
-    while (length > 0 && text[length - 1] == ' ')
-        length--;
-    return arena_copy(arena, text, length);
-}
-
 bool distribution_is_named(const char *text) {
     SCOPED_ARENA(arena);
-    return names_find(family_names, arena_copy(&arena, text, strcspn(text, " ("))) >= 0;
+    const char *name = arena_copy(&arena, text, strcspn(text, " ("));
+    return names_find(family_names, name) >= 0 || strcmp(name, "truncated") == 0;
 }
 
-Status distribution_parse(Arena *arena, const char *text, Location location,
-                          NestorDistribution *distribution) {
-    char *rest = strchr(arena_printf(arena, "%s", text), '(');
-    char *close = rest ? strrchr(rest, ')') : NULL;
+enum { MAX_ARGUMENTS = 3 };
+
+/* The parts of "name(a, b, c)". `count` may be more than the arguments that are kept. */
+typedef struct {
+    const char *text, *name, *argument[MAX_ARGUMENTS];
+    int count;
+    Location location;
+} Form;
+
+static const char *trimmed(Arena *arena, const char *first, const char *end) {
+    first += strspn(first, " ");
+    while (end > first && end[-1] == ' ')
+        end--;
+    return arena_copy(arena, first, (size_t)(end - first));
+}
+
+static Status split_form(Arena *arena, const char *text, Location location, Form *form) {
+    const char *open = strchr(text, '(');
+    const char *close = open ? strrchr(open, ')') : NULL;
     if (!close || close[1 + strspn(close + 1, " \n")])
         return BAD_INPUT(location,
                          "'%s' is not a distribution; write one like normal(0, 1). "
                          "A known value goes under `parameters`",
                          text);
+    *form = (Form){text, trimmed(arena, text, open), .location = location};
+    int depth = 0;
+    for (const char *first = open + 1, *at = first; at <= close; at++) {
+        if (at == close || (*at == ',' && depth == 0)) {
+            if (form->count++ < MAX_ARGUMENTS)
+                form->argument[form->count - 1] = trimmed(arena, first, at);
+            first = at + 1;
+        }
+        depth += (*at == '(') - (*at == ')');
+    }
+    return STATUS_OK;
+}
 
-    *rest++ = *close = '\0';
-    const char *name = before_parenthesis(arena, text);
-    int found = names_find(family_names, name);
-    if (found < 0)
-        return BAD_INPUT(location, "there is no distribution '%s'; %s", name,
-                         names_suggest(arena, family_names, name));
-    NestorFamily family = (NestorFamily)found;
+static Status require_valid(Arena *arena, const Form *form, NestorDistribution distribution) {
+    if (nestor_distribution_valid(distribution))
+        return STATUS_OK;
+    return BAD_INPUT(form->location, "the prior %s is impossible: %s", form->text,
+                     distribution_requirement(arena, distribution));
+}
 
-    double argument[3] = {0};
-    int count = 0;
-    for (char *word = strsep(&rest, ","); word; word = strsep(&rest, ","), count++)
-        if (count < 3 && !arithmetic_evaluate(word, &argument[count]))
-            return BAD_INPUT(location,
+static Status read_family(Arena *arena, const Form *form, NestorDistribution *distribution) {
+    int family = names_find(family_names, form->name);
+    if (strcmp(form->name, "censored") == 0)
+        return BAD_INPUT(form->location,
+                         "a prior cannot be censored, since that puts a point mass on each "
+                         "limit; write truncated(...) to keep a parameter between them");
+    if (family < 0)
+        return BAD_INPUT(form->location, "there is no distribution '%s'; %s", form->name,
+                         names_suggest(arena, family_names, form->name));
+    double argument[MAX_ARGUMENTS] = {0};
+    for (int i = 0; i < form->count && i < MAX_ARGUMENTS; i++)
+        if (!arithmetic_evaluate(form->argument[i], &argument[i]))
+            return BAD_INPUT(form->location,
                              "in %s, '%s' is not a number; write %s(%s) with finite numbers, "
                              "which may use + - * / ^, pi, log(x), exp(x) and sqrt(x)",
-                             text, word + strspn(word, " "), name, families[family].arguments);
-    if (count != families[family].arity)
-        return BAD_INPUT(location, "%s has %d argument%s; write %s(%s)", text, count,
-                         count == 1 ? "" : "s", name, families[family].arguments);
-    *distribution = nestor_distribution(family, argument[0], argument[1], argument[2]);
-    if (!nestor_distribution_valid(*distribution))
-        return BAD_INPUT(location, "the prior %s is impossible: %s", text,
-                         distribution_requirement(arena, family));
+                             form->text, form->argument[i], form->name, families[family].arguments);
+    if (form->count != families[family].arity)
+        return BAD_INPUT(form->location, "%s has %d argument%s; write %s(%s)", form->text,
+                         form->count, form->count == 1 ? "" : "s", form->name,
+                         families[family].arguments);
+    *distribution =
+        nestor_distribution((NestorFamily)family, argument[0], argument[1], argument[2]);
+    return require_valid(arena, form, *distribution);
+}
+
+static bool read_limit(const char *text, double *limit) {
+    *limit = text[0] == '-' ? -INFINITY : INFINITY;
+    return fnmatch("?([+-])?(.)inf?(inity)", text, FNM_EXTMATCH | FNM_CASEFOLD) == 0 ||
+           arithmetic_evaluate(text, limit);
+}
+
+/* The samplers move a parameter in its unconstrained coordinate, which measures from the limits. It
+ * has no digits left for a mass that lies very far from them, or closer than a double can. */
+static bool is_resolved(NestorDistribution prior) {
+    double spread = nestor_truncated_quantile(prior, 0.75) - nestor_truncated_quantile(prior, 0.25);
+    bool resolved = isfinite(prior.log_mass);
+    for (int i = 0; i <= 4; i++) {
+        double value = nestor_truncated_quantile(prior, 0.001 + 0.998 * i / 4);
+        double unconstrained = nk_unconstrain(prior, value);
+        resolved &= fabs(unconstrained) < 700 && fabs(nk_constrain(prior, unconstrained) - value) <=
+                                                     1e-7 * (spread + 1e-6 * fabs(value));
+    }
+    return resolved;
+}
+
+static Status read_truncated(Arena *arena, const Form *form, NestorDistribution *distribution) {
+#define HAS_TAILS(ID, ...) [NESTOR_##ID] = true,
+    static const bool has_tails[NESTOR_FAMILY_COUNT] = {NESTOR_FAMILIES_WITH_TAILS(HAS_TAILS)};
+    double low = 0;
+    double high = 0;
+    if (form->count != 3 || !read_limit(form->argument[1], &low) ||
+        !read_limit(form->argument[2], &high))
+        return BAD_INPUT(
+            form->location,
+            "%s needs a distribution and two limits, as in truncated(normal(0, 1), 0, inf)",
+            form->text);
+    Form inner;
+    NestorDistribution base;
+    TRY(split_form(arena, form->argument[0], form->location, &inner));
+    bool nested = strcmp(inner.name, form->name) == 0;
+    TRY(nested ? STATUS_OK : read_family(arena, &inner, &base));
+    if (nested || !has_tails[base.family])
+        return BAD_INPUT(form->location, "%s cannot be truncated", inner.text);
+    *distribution = nestor_with_limits(NESTOR_TRUNCATED, base, low, high);
+    TRY(require_valid(arena, form, *distribution));
+    NestorTraits traits = nestor_traits(base);
+    if (traits.degenerate || (low <= traits.support.low && high >= traits.support.high))
+        *distribution = base;
+    else if (!is_resolved(*distribution))
+        return BAD_INPUT(form->location,
+                         "the mass of %s is too far from a limit, or too close to one, to compute "
+                         "with; write inf or -inf for a limit that is not meant",
+                         form->text);
     return STATUS_OK;
+}
+
+Status distribution_parse(Arena *arena, const char *text, Location location,
+                          NestorDistribution *distribution) {
+    Form form;
+    TRY(split_form(arena, text, location, &form));
+    return strcmp(form.name, "truncated") == 0 ? read_truncated(arena, &form, distribution)
+                                               : read_family(arena, &form, distribution);
 }
 
 bool distribution_is_degenerate(NestorDistribution distribution, double *value) {

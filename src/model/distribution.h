@@ -15,7 +15,7 @@ Status distribution_parse(Arena *arena, const char *text, Location location,
 const char *distribution_text(Arena *arena, NestorDistribution distribution);
 
 /* For error messages, as in "normal(mean, sd) needs finite arguments with sd >= 0". */
-const char *distribution_requirement(Arena *arena, NestorFamily family);
+const char *distribution_requirement(Arena *arena, NestorDistribution distribution);
 
 /* Whether the distribution has only one possible value, which is then *value. */
 bool distribution_is_degenerate(NestorDistribution distribution, double *value);

@@ -67,7 +67,7 @@ static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *
     default:
         return FAILED(location, "invalid arguments in %s %s; %s",
                       distribution_text(arena, fault->distribution), when,
-                      distribution_requirement(arena, fault->distribution.family));
+                      distribution_requirement(arena, fault->distribution));
     }
 }
 
@@ -158,7 +158,8 @@ static Status explain_wrong_filter(const NkFault *fault, Location location, cons
 
 /* What a block may have read that differs between particles. */
 static const char *uncertain_input(const Problem *problem, const NkFault *fault) {
-    if ((!problem->series || fault->kind == NK_FAULT_SAMPLED_SOMETIMES) &&
+    if ((!problem->series || fault->kind == NK_FAULT_SAMPLED_SOMETIMES ||
+         fault->kind == NK_FAULT_MOVING_LIMITS) &&
         model_has_hidden_state(problem->model))
         return "the hidden state or an unknown parameter";
     return problem->series && !problem->model->observation.line
@@ -206,6 +207,11 @@ static Status explain(const Problem *problem, const NkFault *fault) {
                          "whether '%s' gets its noise; sample it always, with a scale above 0. "
                          "`nestor simulate` can run the model as it is",
                          cause, field);
+    case NK_FAULT_MOVING_LIMITS:
+        return BAD_INPUT(location,
+                         "the limits at which '%s' is censored depend on %s, so it has no "
+                         "density; give them as constants, known parameters or inputs",
+                         field, cause);
     case NK_FAULT_REVEALS_PARAMETER:
         return BAD_INPUT(location,
                          "in %s, '%s' is observed without noise but depends on %s, so %s; "

@@ -14,8 +14,7 @@ static volatile double nk_sink;
     __builtin_memcpy((double[NK_OBSERVATION_SIZE]){0}, fields, sizeof(double[NK_OBSERVATION_SIZE]))
 #define NK_ENTRY_OPENING(word)
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(NULL, NK_COPY)
-#define NK_ENTRY_DRAW(distribution)                                                                \
-    (nk_sink = nk_opaque(0, (distribution).a, (distribution).b, (distribution).c))
+#define NK_ENTRY_DRAW(distribution) (nk_sink = nk_opaque_draw(0, distribution))
 #define NK_ENTRY_KEEPS(context, value) ((context)->mode == NESTOR_CONDITION)
 #include "kernel/model/inspection.h"
 

@@ -111,6 +111,13 @@ static bool converts_to_int(Tokens tokens) {
     return false;
 }
 
+static bool has_limits(Tokens tokens) {
+    for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
+        if (token_is(token, "nestor_with_limits"))
+            return true;
+    return false;
+}
+
 /* Gives a unit's tokens after preprocessing, and its make rule. The macros in expanded_unit.c could
  * clash with a correct model, so a preprocessor error only leaves the results empty. */
 static Status preprocess(Arena *arena, const Recipe *recipe, BuildFolders folders, const char *unit,
@@ -162,6 +169,7 @@ static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, 
     build->system_headers = headers_in_rule(arena, rule, folders.sources, folders.model);
     build->computes_indices = computes_indices(tokens);
     build->converts_to_int = converts_to_int(tokens);
+    build->has_limits = has_limits(tokens);
     build->initial_reads_f = rewrite_block_reads_f(tokens, "nestor_initial");
     build->boundary_reads_f = rewrite_block_reads_f(tokens, "nestor_boundary");
     TRY(check_calls(tokens, symbols_imported(arena, build->library)));

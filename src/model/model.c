@@ -282,6 +282,7 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
                        declarations[i].group));
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         model->block_line[block] = find_outline(arena, &library, model_block_name(block))->line;
+    model->has_limits = library.build.has_limits;
     model->factor_line = first_factor_line(&library);
     Names imported = symbols_imported(arena, library.build.library);
     model->uses_dt = names_find(imported, "nk_dt_of_transition") >= 0;

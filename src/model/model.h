@@ -46,6 +46,7 @@ typedef struct {
     int factor_line;                    /* the line of the first `factor` in OBSERVE, or 0 */
     bool uses_dt, observe_uses_time;    /* whether TRANSITION uses dt, and OBSERVE uses t */
     bool transition_uses_time;
+    bool has_limits;         /* some distribution is censored or truncated */
     bool has_state_noise;    /* INITIAL or TRANSITION samples, draws or has a `factor` */
     bool observe_is_watched; /* OBSERVE may loop for ever, or index out of range */
     /* [observation.elements.count] NULL unless OBSERVE is watched, or has a `factor`. */

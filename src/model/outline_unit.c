@@ -91,8 +91,7 @@ __attribute__((const, weak)) double nk_time_of_BOUNDARY(double t), nk_time_of_FL
     __builtin_memcpy((double[NK_MAX_ELEMENTS]){0}, fields, sizeof(double[NK_MAX_ELEMENTS]))
 #define NK_ENTRY_OPENING(word) NK_MARK_##word
 #define NK_ENTRY_ARGUMENTS(word) NESTOR_##word##_ARGUMENTS(nk_context_of_##word(NESTOR_CONTEXT), )
-#define NK_ENTRY_DRAW(distribution)                                                                \
-    nk_opaque(0, (distribution).a, (distribution).b, (distribution).c)
+#define NK_ENTRY_DRAW(distribution) nk_opaque_draw(0, distribution)
 #define NK_ENTRY_KEEPS(context, value) false
 #include "kernel/model/inspection.h"
 

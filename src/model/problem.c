@@ -68,11 +68,20 @@ static int first_control_field(const Model *model) {
     return -1;
 }
 
+static bool has_limits(const Problem *problem) {
+    bool found = problem->model->has_limits;
+    for (int i = 0; i < problem->unknowns; i++)
+        found |= nestor_has_limits(problem->prior[i]);
+    for (int i = 0; i < problem->joint.count; i++)
+        found |= nestor_has_limits(problem->joint.support[i]);
+    return found;
+}
+
 const char *problem_shape_header(Arena *arena, const Problem *problem) {
     const Model *model = problem->model;
     const char *unknown_list = problem->unknowns > 0 ? "" : "0";
     const char *families = "";
-    bool listed[NESTOR_FAMILY_COUNT] = {false};
+    bool listed[NESTOR_TRUNCATED + 1] = {false};
     for (int i = 0; i < problem->unknowns; i++) {
         NestorFamily family = problem->prior[i].family;
         unknown_list = arena_printf(arena, "%s%d, ", unknown_list, problem->unknown_index[i]);
@@ -86,6 +95,8 @@ const char *problem_shape_header(Arena *arena, const Problem *problem) {
     const char *defines =
         arena_printf(arena, "#define NK_LINEAR_SIZE %d\n#define NK_LINEAR_INDICES %s\n",
                      problem->linear_size, linear_list);
+    if (!has_limits(problem))
+        defines = arena_printf(arena, "%s#define NESTOR_WITHOUT_LIMITS\n", defines);
     /* A model's loops over more than 32 elements do not unroll, so a second attempt to vectorise
      * (see model/kernels.c) would be wasted. */
     if (model->state.elements.count > 32 || model->observation.elements.count > 32)

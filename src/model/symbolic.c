@@ -293,7 +293,9 @@ static NkSymbol sample_symbol(size_t field, const NkSymbolicDistribution *distri
     }
     if (explorer->site[field].line)
         note_flaw(NESTOR_SAMPLED_TWICE, line);
-    bool random = !nestor_distribution_is_point(generic_distribution(distribution));
+    /* A point mass within limits is rare, and is left to the audit. */
+    bool random = distribution->family != distribution->base ||
+                  !nestor_distribution_is_point(generic_distribution(distribution));
     explorer->site[field] =
         (SymbolicSite){line, *distribution, sampled_value(field, distribution, random), random};
     return explorer->site[field].value;
@@ -328,7 +330,8 @@ static void hash_path(Explorer *explorer) {
     for (int i = 0; i < explorer->fields; i++) {
         hash = hash_combine(symbol_hash(hash, explorer->path.field[i]),
                             explorer->site[i].distribution.family);
-        for (int j = 0; explorer->site[i].line && j < 3; j++)
+        hash = hash_combine(hash, explorer->site[i].distribution.base);
+        for (int j = 0; explorer->site[i].line && j < NK_SYMBOLIC_ARGUMENTS; j++)
             hash = symbol_hash(hash, explorer->site[i].distribution.argument[j]);
     }
     explorer->path.result_hash = hash;

@@ -231,8 +231,22 @@ NESTOR_NOINLINE NkReal nk_square_root(NkReal a) {
 NESTOR_NOINLINE NkSymbolicDistribution nk_distribution(NestorFamily family,
                                                        const NkReal *argument) {
     return (NkSymbolicDistribution){
-        family, {nk_unbox(argument[0]), nk_unbox(argument[1]), nk_unbox(argument[2])}};
+        family, family, {nk_unbox(argument[0]), nk_unbox(argument[1]), nk_unbox(argument[2])}};
 }
+
+NESTOR_NOINLINE NkSymbolicDistribution nk_with_limits(NestorFamily kind,
+                                                      NkSymbolicDistribution base,
+                                                      const NkReal *limit) {
+    base.family = kind;
+    base.argument[NK_LOW_LIMIT] = nk_unbox(limit[0]);
+    base.argument[NK_HIGH_LIMIT] = nk_unbox(limit[1]);
+    return base;
+}
+
+#define nk_distribution_censored(base, ...)                                                        \
+    nk_with_limits(NESTOR_CENSORED, nk_distribution_##base, (NkReal[2]){__VA_ARGS__})
+#define nk_distribution_truncated(base, ...)                                                       \
+    nk_with_limits(NESTOR_TRUNCATED, nk_distribution_##base, (NkReal[2]){__VA_ARGS__})
 
 NESTOR_NOINLINE void nk_sample(NkReal *target, NkSymbolicDistribution distribution, int line) {
     size_t field = ((uintptr_t)target - (uintptr_t)nk_call->fields) / sizeof *target;

@@ -39,6 +39,11 @@ static const Rule error_rules[] = {
     {"'nestor_randomness_belongs_in_a_block' undeclared*",
      "`sample`, `draw` and `factor` belong in INITIAL, TRANSITION or OBSERVE, and not in IMPULSE, "
      "REWARD or a helper function"},
+    {"implicit declaration of function 'nestor_limitable_*",
+     "this cannot be censored or truncated; give one distribution of the manual's table, other "
+     "than von_mises, bernoulli and beta_binomial"},
+    {"call to 'nk_limits_out_of_order' *", "the limits are in the wrong order; write the low one "
+                                           "first, and INFINITY or -INFINITY for none"},
     {"invalid operands to binary ^ *", "'^' is not a power; write pow(a, b)"},
     {"using integer absolute value function *", ABS_MESSAGE},
     {NULL, NULL}};

@@ -205,8 +205,8 @@ def headers(tmp_path_factory):
             void name(const double (*row)[5], int count, double *out) {                  \\
                 NestorStream stream = {.key0 = 1};                                       \\
                 for (int i = 0; i < count; i++) {                                        \\
-                    NestorDistribution law = {family[(int)row[i][0]],                    \\
-                                              row[i][1], row[i][2], row[i][3]};          \\
+                    NestorDistribution law = nestor_distribution(                        \\
+                        family[(int)row[i][0]], row[i][1], row[i][2], row[i][3]);        \\
                     double x = row[i][4];                                                \\
                     out[i] = result;                                                     \\
                 }                                                                        \\

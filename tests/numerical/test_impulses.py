@@ -89,6 +89,7 @@ def test_fits_of_dose_records_find_the_maximum_and_the_evidence():
     log_joint += stats.norm.logpdf(first, -2) + stats.norm.logpdf(second, 3)
     evidence = np.log(np.exp(log_joint).sum() * (axis[1] - axis[0]) ** 2)
     result = summary("fit bolus.yaml --set fit.method=nuts --set time.step=1 --force")
+    assert result["gradients"] == "automatic"
     assert result["stderr"] < 0.02
     assert_close(result["log_evidence"], evidence, 4 * result["stderr"])
 

@@ -136,12 +136,29 @@ NESTOR_INLINE double nestor_score_field(NestorContext *context, size_t field,
     log_density = context->log_density != -INFINITY ? log_density : 0;
     context->log_density += value == value ? log_density : 0;
     NestorTraits traits = nestor_traits(distribution);
-    context->dimension += traits.support.discrete || traits.degenerate ? 0 : 1;
+    context->dimension += traits.support.discrete || traits.degenerate ||
+                                  nestor_is_censored_value(distribution, value)
+                              ? 0
+                              : 1;
     if (!fast && context->residual && nestor_is_normal(distribution))
         context->residual[field] =
             nestor_z_score(distribution.a, distribution.b,
                            distribution.family == NESTOR_LOGNORMAL ? log(value) : value);
     return value;
+}
+
+/* The fields of the limits are stored only if they are used, since a wide model records many sites
+ * in each call. */
+NESTOR_INLINE void nestor_record_site(NestorSite *site, int line, NestorDistribution distribution,
+                                      double value) {
+    site->line = line;
+    site->distribution.family = distribution.family;
+    site->distribution.a = distribution.a;
+    site->distribution.b = distribution.b;
+    site->distribution.c = distribution.c;
+    if (nestor_has_limits(distribution))
+        site->distribution = distribution;
+    site->value = value;
 }
 
 /* `sample` in LIST mode. If the field's `residual` is not NaN, the value is computed from that
@@ -151,9 +168,9 @@ NESTOR_INLINE void nestor_list_site(NestorContext *context, size_t field,
     double noise = context->residual ? context->residual[field] : NAN;
     double from_noise =
         nestor_is_normal(distribution) ? nestor_from_noise(distribution, noise) : NAN;
-    NestorSite site = {line, distribution, noise == noise ? from_noise : context->given[field]};
-    context->report->site[field] = site;
-    context->fields[field] = site.value;
+    double value = noise == noise ? from_noise : context->given[field];
+    nestor_record_site(&context->report->site[field], line, distribution, value);
+    context->fields[field] = value;
 }
 
 /* Implements `sample`. Scoring starts from the same fields as simulation, and writes each value
@@ -188,10 +205,10 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target,
     if (!is_field) {
         nestor_note_flaw(context, NESTOR_NOT_A_FIELD, line);
     } else if (context->report) {
-        NestorSite site = {line, distribution, value};
+
         if (context->report->site[field].line)
             nestor_note_flaw(context, NESTOR_SAMPLED_TWICE, line);
-        context->report->site[field] = site;
+        nestor_record_site(&context->report->site[field], line, distribution, value);
     }
 }
 

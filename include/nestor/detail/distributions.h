@@ -11,15 +11,15 @@
 #define NESTOR_DETAIL_DISTRIBUTIONS_H
 
 #include "circular.h"
-#include "discrete.h"
+#include "tails.h"
 
-/* The case of a switch that calls a family's function with its n arguments, and then one more. */
-#define NESTOR_CASE(family, function, n, last)                                                     \
+/* The case of a switch that calls a family's function with its n arguments, and then some more. */
+#define NESTOR_CASE(family, function, n, ...)                                                      \
     case family:                                                                                   \
-        return function(NESTOR_FIRST_##n(distribution.a, distribution.b, distribution.c), last);
+        return function(NESTOR_FIRST_##n(distribution.a, distribution.b, distribution.c),          \
+                        __VA_ARGS__);
 
-/* The log density of a distribution that is valid and not a point mass. */
-NESTOR_INLINE double nestor_log_density_unchecked(NestorDistribution distribution, double x) {
+NESTOR_INLINE double nestor_family_lpdf(NestorDistribution distribution, double x) {
     switch (distribution.family) {
 #define NESTOR_LPDF(ID, name, n, ...) NESTOR_CASE(NESTOR_##ID, nestor_##name##_lpdf, n, x)
         NESTOR_FAMILIES(NESTOR_LPDF)
@@ -28,7 +28,7 @@ NESTOR_INLINE double nestor_log_density_unchecked(NestorDistribution distributio
     }
 }
 
-NESTOR_INLINE double nestor_random(NestorStream *stream, NestorDistribution distribution) {
+NESTOR_INLINE double nestor_family_rng(NestorDistribution distribution, NestorStream *stream) {
     switch (distribution.family) {
 #define NESTOR_RNG(ID, name, n, ...) NESTOR_CASE(NESTOR_##ID, nestor_##name##_rng, n, stream)
         NESTOR_FAMILIES(NESTOR_RNG)
@@ -37,10 +37,168 @@ NESTOR_INLINE double nestor_random(NestorStream *stream, NestorDistribution dist
     }
 }
 
+NESTOR_INLINE double nestor_family_log_tail(NestorDistribution distribution, NESTOR_IN_TAIL) {
+    switch (distribution.family) {
+#define NESTOR_TAIL(ID, name, n) NESTOR_CASE(NESTOR_##ID, nestor_##name##_log_tail, n, x, side)
+        NESTOR_FAMILIES_WITH_TAILS(NESTOR_TAIL)
+    default:
+        return NAN;
+    }
+}
+
+/* As in tails.h, for any x and any valid distribution that has no limits. */
+NESTOR_INLINE double nestor_log_tail(NestorDistribution distribution, NESTOR_IN_TAIL) {
+    NestorTraits traits = nestor_family_traits(distribution);
+    NestorSupport support = traits.support;
+    x = support.discrete ? floor(x) : x;
+    double first =
+        nestor_choose(traits.degenerate, traits.point, support.low - (support.discrete ? 1 : 0));
+    double last = nestor_choose(traits.degenerate, traits.point, support.high);
+    /* The test of x alone lets the compiler drop the tail at an infinite limit. */
+    bool inside = nestor_and(nestor_finite(x), nestor_and(x > first, x < last));
+    double tail = traits.loop_free || inside ? nestor_family_log_tail(distribution, x, side) : 0;
+    return nestor_choose(inside, tail,
+                         nestor_choose(nestor_choose(x < last, side, -side) > 0, 0, -INFINITY));
+}
+
+/* The x for which X > x means X >= limit. */
+NESTOR_INLINE double nestor_just_below(NestorDistribution distribution, double limit) {
+    return nestor_family_traits(distribution).support.discrete ? ceil(limit) - 1 : limit;
+}
+
+/* An interval's probability is the difference of two tails on one side, which is the side where
+ * they are smaller. */
+typedef struct {
+    double side, log_outer, log_inner;
+} NestorTailPair;
+
+NESTOR_INLINE NestorTailPair nestor_tail_pair(NestorDistribution base, double low, double high) {
+    double start = nestor_just_below(base, low);
+    double above = nestor_log_tail(base, start, 1);
+    double below = nestor_log_tail(base, high, -1);
+    double side = nestor_choose(above < below, 1, -1);
+    NestorTailPair pair = {side,
+                           nestor_log_tail(base, nestor_choose(above < below, high, start), side),
+                           nestor_choose(above < below, above, below)};
+    return pair;
+}
+
+NESTOR_INLINE NestorDistribution nestor_with_limits(NestorFamily kind, NestorDistribution base,
+                                                    double low, double high) {
+    NestorDistribution limited = {kind, base.family, base.a, base.b, base.c, low, high, 0};
+    if (kind != NESTOR_TRUNCATED)
+        return limited;
+    NestorTailPair pair = nestor_tail_pair(base, low, high);
+    double between = pair.log_inner + nestor_log_complement(pair.log_outer - pair.log_inner);
+    /* With one limit infinite, which is known when compiling, one tail is all that is left. */
+    limited.log_mass =
+        nestor_choose(high == INFINITY, nestor_log_tail(base, nestor_just_below(base, low), 1),
+                      nestor_choose(low == -INFINITY, nestor_log_tail(base, high, -1), between));
+    return limited;
+}
+
+/* The words of a model. The prefix makes it a compile error to limit a family that has no tails. */
+#define NESTOR_LIMITABLE(ID, name, arity)                                                          \
+    NESTOR_INLINE NestorDistribution nestor_limitable_##name(                                      \
+        NESTOR_FIRST_##arity(double a, double b, double c)) {                                      \
+        return nestor_distribution(NESTOR_##ID, NESTOR_PADDED_##arity);                            \
+    }
+NESTOR_FAMILIES_WITH_TAILS(NESTOR_LIMITABLE)
+#define nestor_distribution_censored(base, low, high)                                              \
+    nestor_with_limits(NESTOR_CENSORED, nestor_limitable_##base, low, high)
+#define nestor_distribution_truncated(base, low, high)                                             \
+    nestor_with_limits(NESTOR_TRUNCATED, nestor_limitable_##base, low, high)
+
+/* Whether x stands for a whole tail of a censored distribution. */
+NESTOR_INLINE bool nestor_is_censored_value(NestorDistribution distribution, double x) {
+    return nestor_has_limits(distribution) && distribution.family == NESTOR_CENSORED &&
+           !nestor_and(x > distribution.low, x < distribution.high);
+}
+
+/* The log density of a distribution that is valid and not a point mass. */
+NESTOR_INLINE double nestor_log_density_unchecked(NestorDistribution distribution, double x) {
+    NestorDistribution base = nestor_base(distribution);
+    double low = distribution.low;
+    double high = distribution.high;
+    double log_density = nestor_family_lpdf(base, x);
+    if (!nestor_has_limits(distribution))
+        return log_density;
+    if (distribution.family == NESTOR_TRUNCATED)
+        return nestor_choose(nestor_and(x >= low, x <= high), log_density - distribution.log_mass,
+                             -INFINITY);
+    bool censored = nestor_is_censored_value(distribution, x);
+    double limit = nestor_choose(x > low, nestor_just_below(base, high), low);
+    double tail = nestor_family_traits(base).loop_free || censored
+                      ? nestor_log_tail(base, limit, nestor_choose(x > low, 1, -1))
+                      : 0;
+    return nestor_choose(censored, tail, log_density);
+}
+
+/* Doubles as unsigned integers in the same order, and back. */
+NESTOR_INLINE uint64_t nestor_rank_of(double x) {
+    return nestor_bits(x) >> 63 ? ~nestor_bits(x) : nestor_bits(x) | (uint64_t)1 << 63;
+}
+
+NESTOR_INLINE double nestor_of_rank(uint64_t rank) {
+    return nestor_from_bits(rank >> 63 ? rank << 1 >> 1 : ~rank);
+}
+
+/* Bisects among all doubles, which takes 64 steps at any scale, and ends on a whole number for a
+ * count. */
+NESTOR_NOINLINE double nestor_truncated_quantile(NestorDistribution distribution, double level) {
+    NestorDistribution base = nestor_base(distribution);
+    NestorSupport support = nestor_traits(distribution).support;
+    NestorTailPair pair = nestor_tail_pair(base, distribution.low, distribution.high);
+    double from_outer = pair.side > 0 ? 1 - level : level;
+    double target =
+        pair.log_inner + log(from_outer + (1 - from_outer) * exp(pair.log_outer - pair.log_inner));
+    uint64_t first = nestor_rank_of(nestor_max(support.low, -DBL_MAX));
+    uint64_t last = nestor_rank_of(nestor_min(support.high, DBL_MAX));
+    while (first < last) {
+        uint64_t middle = first + (last - first) / 2;
+        bool reached = pair.side * nestor_log_tail(base, nestor_of_rank(middle), pair.side) <=
+                       pair.side * target;
+        first = reached ? first : middle + 1;
+        last = reached ? middle : last;
+    }
+    return nestor_of_rank(first) + 0 * target;
+}
+
+/* For when the first draw from the base has missed the interval: a few more, and then inversion. */
+NESTOR_NOINLINE double nestor_truncated_from_seed(uint64_t seed, NestorDistribution distribution) {
+    enum { TRIES = 32 };
+    NestorRandomBlock none = {0, 0, 0, 0};
+    NestorStream stream = nestor_stream(0, 0, none);
+    stream.use_splitmix = true;
+    stream.sequence = seed;
+    for (int i = 0; i < TRIES; i++) {
+        double value = nestor_family_rng(nestor_base(distribution), &stream);
+        if (value >= distribution.low && value <= distribution.high)
+            return value;
+    }
+    return nestor_truncated_quantile(distribution, nestor_random_uniform(&stream));
+}
+
+NESTOR_INLINE double nestor_random(NestorStream *stream, NestorDistribution distribution) {
+    double value = nestor_family_rng(nestor_base(distribution), stream);
+    if (!nestor_has_limits(distribution))
+        return value;
+    double clipped = nestor_clamp(value, distribution.low, distribution.high);
+    if (distribution.family == NESTOR_CENSORED)
+        return clipped;
+    uint64_t seed = nestor_random_seed(stream);
+    if (stream->single_try)
+        return nestor_check_try(stream, clipped == value ? value : NAN,
+                                nestor_clamp(0, distribution.low, distribution.high));
+    return clipped == value ? value : nestor_truncated_from_seed(seed, distribution);
+}
+
 /* The log density, or NaN for an invalid distribution. A point mass gives 0 for an x that matches
  * it to within rounding. */
 NESTOR_INLINE double nestor_log_density(NestorDistribution distribution, double x) {
     double regular = nestor_log_density_unchecked(distribution, x);
+    if (nestor_has_limits(distribution) && distribution.family == NESTOR_CENSORED)
+        x = nestor_clamp(x, distribution.low, distribution.high);
     double point =
         nestor_if_possible(fabs(x - nestor_traits(distribution).point) <= 1e-9 * fabs(x), 0);
     double log_density = nestor_distribution_is_point(distribution) ? point : regular;

@@ -30,6 +30,12 @@ NESTOR_INLINE double nestor_select(uint64_t mask, double if_ones, double if_zero
     return nestor_from_bits((nestor_bits(if_ones) & mask) | (nestor_bits(if_zero) & ~mask));
 }
 
+/* A choice that vectorises whether or not its condition varies by lane, and whatever calls its
+ * operands make. */
+NESTOR_INLINE double nestor_choose(bool condition, double if_true, double if_false) {
+    return nestor_select(nestor_mask_above(condition ? 1.0 : 0.0, 0), if_true, if_false);
+}
+
 /* exp(x) = fraction x 2^exponent. */
 typedef struct {
     double fraction;

@@ -29,7 +29,7 @@ NESTOR_INLINE double nestor_round_to_count(double x) {
 }
 
 typedef struct {
-    bool discrete, has_low, has_high; /* these depend on the family alone */
+    bool discrete, has_low, has_high; /* without limits, these depend on the family alone */
     double low, high;
     bool periodic; /* draws lie between the ends, and the density repeats beyond them */
 } NestorSupport;
@@ -104,18 +104,42 @@ typedef struct {
       nestor_is_count(a) && nestor_is_nonnegative(b) && nestor_is_nonnegative(c), false, 0)
 
 #define NESTOR_ENUMERATOR(ID, ...) NESTOR_##ID,
-typedef enum { NESTOR_FAMILIES(NESTOR_ENUMERATOR) NESTOR_FAMILY_COUNT, NESTOR_EXITS } NestorFamily;
+typedef enum {
+    NESTOR_FAMILIES(NESTOR_ENUMERATOR) NESTOR_FAMILY_COUNT, NESTOR_EXITS,
+    /* These put limits on a `base` family, and so fail every test for a particular one. */
+    NESTOR_CENSORED, NESTOR_TRUNCATED
+} NestorFamily;
 // clang-format on
 
 typedef struct {
     NestorFamily family;
-    double a, b, c; /* the arguments, in the order that the user writes them; 0 if unused */
+    NestorFamily base; /* this and the last three are read only if nestor_has_limits */
+    double a, b, c;    /* the arguments, in the order that the user writes them; 0 if unused */
+    double low, high;  /* the limits, which may be infinite */
+    double log_mass;   /* if truncated, the log probability that its base gives to the interval */
 } NestorDistribution;
 
 NESTOR_INLINE NestorDistribution nestor_distribution(NestorFamily family, double a, double b,
                                                      double c) {
-    NestorDistribution distribution = {family, a, b, c};
+    NestorDistribution distribution = {family, family, a, b, c, -INFINITY, INFINITY, 0};
     return distribution;
+}
+
+/* A model that has no limits is compiled with NESTOR_WITHOUT_LIMITS, which drops their code even
+ * where the family is not a constant. */
+NESTOR_INLINE bool nestor_has_limits(NestorDistribution distribution) {
+#ifdef NESTOR_WITHOUT_LIMITS
+    (void)distribution;
+    return false;
+#else
+    return distribution.family == NESTOR_CENSORED || distribution.family == NESTOR_TRUNCATED;
+#endif
+}
+
+NESTOR_INLINE NestorDistribution nestor_base(NestorDistribution distribution) {
+    return nestor_distribution(nestor_has_limits(distribution) ? distribution.base
+                                                               : distribution.family,
+                               distribution.a, distribution.b, distribution.c);
 }
 
 /* NESTOR_FIRST_n keeps the first n of three arguments, and NESTOR_PADDED_n zeroes the others. */
@@ -133,7 +157,7 @@ NESTOR_INLINE NestorDistribution nestor_distribution(NestorFamily family, double
     }
 NESTOR_FAMILIES(NESTOR_CONSTRUCTOR)
 
-NESTOR_INLINE NestorTraits nestor_traits(NestorDistribution distribution) {
+NESTOR_INLINE NestorTraits nestor_family_traits(NestorDistribution distribution) {
     double a = distribution.a;
     double b = distribution.b;
     double c = distribution.c;
@@ -147,6 +171,30 @@ NESTOR_INLINE NestorTraits nestor_traits(NestorDistribution distribution) {
     default:
         NESTOR_EXITS_ROW(NESTOR_TRAITS_CASE)
     }
+}
+
+/* A truncated distribution must leave its base some mass. */
+NESTOR_INLINE NestorTraits nestor_traits(NestorDistribution distribution) {
+    NestorTraits traits = nestor_family_traits(nestor_base(distribution));
+    if (!nestor_has_limits(distribution))
+        return traits;
+    NestorSupport *support = &traits.support;
+    bool truncated = distribution.family == NESTOR_TRUNCATED;
+    double low = truncated && support->discrete ? ceil(distribution.low) : distribution.low;
+    double high = truncated && support->discrete ? floor(distribution.high) : distribution.high;
+    double overlap = nestor_min(high, support->high) - nestor_max(low, support->low);
+    double point = nestor_clamp(traits.point, low, high);
+    double room = nestor_choose(traits.degenerate, point == traits.point ? 1 : 0,
+                                overlap + (support->discrete ? 1 : 0));
+    traits.valid = nestor_and(nestor_and(traits.valid, distribution.low < distribution.high),
+                              (truncated ? room : 1) > 0);
+    traits.loop_free = traits.loop_free && !truncated;
+    traits.point = point;
+    support->low = nestor_clamp(support->low, low, high);
+    support->high = nestor_clamp(support->high, low, high);
+    support->has_low = support->low > -INFINITY;
+    support->has_high = support->high < INFINITY;
+    return traits;
 }
 
 NESTOR_INLINE bool nestor_distribution_valid(NestorDistribution distribution) {

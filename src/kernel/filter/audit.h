@@ -197,6 +197,9 @@ NK_COLD void nk_audit_move(NkAudit *audit, int time_index, int substep, const do
         !audit->args->series.point[time_index].unobserved &&
         substep + 1 == nk_move_count(&audit->args->series, time_index))
         nk_require_adapted(audit->args, &call);
+    nk_check_same_censoring(audit->args->fault +
+                                (observation ? NK_CANNOT_FILTER : NK_CANNOT_SCORE_MOVES),
+                            &call, &trace[0], &trace[1]);
     if (observation)
         nk_require_same_exact(audit->args->fault + NK_CANNOT_FILTER, NK_FAULT_REVEALS_PARAMETER,
                               &call, &trace[0], &trace[1], observation);
@@ -205,6 +208,21 @@ NK_COLD void nk_audit_move(NkAudit *audit, int time_index, int substep, const do
             audit->inputs[which].state[i] = observation && nestor_finite(observation[i])
                                                 ? observation[i]
                                                 : trace[which].fields[i];
+}
+
+/* The alternative has a state of its own here, since a limit must not follow that either. */
+NESTOR_INLINE void nk_audit_censoring(const NkAudit *audit, const NkCall *call,
+                                      const NkTrace *trace, const double *observation) {
+    bool any_limits = false;
+    for (int i = 0; i < NK_OBSERVATION_SIZE; i++)
+        any_limits |= trace->site[i].line && nestor_has_limits(trace->site[i].distribution);
+    if (!any_limits)
+        return;
+    NkBlockInputs inputs = nk_with_state(call->inputs, audit->inputs[1].state, 1, 0);
+    NkCall other = {NK_OBSERVE, call->step, &inputs, &audit->parameters[1]};
+    NkTrace alternative;
+    nk_trace_data(&other, NULL, observation, &alternative);
+    nk_check_same_censoring(audit->args->fault + NK_CANNOT_FILTER, call, trace, &alternative);
 }
 
 NK_COLD void nk_audit_observation(NkAudit *audit, int time_index) {
@@ -221,6 +239,7 @@ NK_COLD void nk_audit_observation(NkAudit *audit, int time_index) {
     nk_require_density(fault + NK_CANNOT_FILTER, &call, &trace);
     nk_require_same_exact(fault + NK_CANNOT_FILTER, NK_FAULT_REVEALS_PARAMETER, &call, &trace,
                           &alternative, observation);
+    nk_audit_censoring(audit, &call, &trace, observation);
     nk_require_normal(fault + NK_CANNOT_LINEARISE, &call, &trace);
     audit->traits |= nk_is_all_normal(&trace) ? 0 : NK_NON_NORMAL_OBSERVATION;
     if (NK_LINEAR_SIZE > 0)

@@ -24,7 +24,8 @@ NESTOR_INLINE int nk_slots(int fields) {
 /* Holds the three tables of NkDependencies, the arrays of NkComponents, and the inner particles. */
 NESTOR_INLINE size_t nk_nested_scratch_length(int fields, int observed, int inner) {
     return (size_t)(2 * fields + observed) * (size_t)(fields + 4) / 4 + 1 +
-           (size_t)(3 * nk_slots(fields) + 8) * (size_t)fields * (size_t)inner;
+           ((size_t)(3 * nk_slots(fields) + 4) + sizeof(NestorDistribution) / sizeof(double)) *
+               (size_t)fields * (size_t)inner;
 }
 
 /* The unbiased smoother's workspace holds, for each time and column, a centre and the estimates of

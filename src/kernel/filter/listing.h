@@ -31,7 +31,7 @@ typedef struct {
 NESTOR_INLINE void nk_list(NkBlock block, const NkBlockInputs *inputs,
                            const NkParameters *parameters, const double *given, double *noise,
                            NkListing *listing) {
-    NestorReport report = {listing->site, {0}, {NESTOR_NORMAL, 0, 0, 0}, 0, 0};
+    NestorReport report = {listing->site, {0}, nestor_distribution_normal(0, 0), 0, 0};
     NK_UNROLLED (i, nk_field_count(block)) {
         listing->site[i].line = 0;
     }
@@ -45,6 +45,8 @@ NESTOR_INLINE void nk_list(NkBlock block, const NkBlockInputs *inputs,
 NESTOR_INLINE NestorDistribution nk_listed_distribution(const NkListing *listing, int field) {
     const NestorSite *site = &listing->site[field];
     bool sampled = site->line != 0;
+    if (sampled && nestor_has_limits(site->distribution))
+        return site->distribution;
     return nestor_distribution(sampled ? site->distribution.family : NESTOR_NORMAL,
                                sampled ? site->distribution.a : listing->field[field],
                                sampled ? site->distribution.b : 0,

@@ -39,10 +39,23 @@ static __attribute__((const, noipa, unused)) double nk_opaque(int kind, double a
     return kind + a + b + c;
 }
 
+/* A value that depends on every argument of the distribution. */
+NESTOR_INLINE double nk_opaque_draw(int kind, NestorDistribution distribution) {
+    return nk_opaque(kind, distribution.a, distribution.b,
+                     nestor_has_limits(distribution)
+                         ? nk_opaque(kind, distribution.c, distribution.low, distribution.high)
+                         : distribution.c);
+}
+
+/* A call that the optimiser cannot remove is an error, which model/warnings.c words. */
+void nk_limits_out_of_order(void) __attribute__((error("")));
+
 NESTOR_INLINE double nk_stub_draw(NestorContext *context, NestorDistribution distribution,
                                   int line) {
-    return context ? NK_ENTRY_DRAW(distribution)
-                   : nk_opaque(line, distribution.a, distribution.b, distribution.c);
+    bool out_of_order = distribution.low >= distribution.high;
+    if (__builtin_constant_p(out_of_order) && out_of_order)
+        nk_limits_out_of_order();
+    return context ? NK_ENTRY_DRAW(distribution) : nk_opaque_draw(line, distribution);
 }
 
 NESTOR_INLINE void nk_stub_sample(NestorContext *context, double *target,

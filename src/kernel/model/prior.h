@@ -54,8 +54,7 @@ NESTOR_NOINLINE void nk_constrain_particles(const NkProblem *problem, const doub
 NESTOR_NOINLINE double nk_draw_one_unknown(NestorDistribution prior, NestorStream *stream) {
 #define NK_DRAW_IF(used)                                                                           \
     if (prior.family == (NestorFamily)(used))                                                      \
-        return nk_draw_unconstrained(                                                              \
-            nestor_distribution((NestorFamily)(used), prior.a, prior.b, prior.c), stream);
+        return nk_draw_unconstrained(prior, stream);
     NK_PRIOR_FAMILIES(NK_DRAW_IF)
     return NAN;
 }

@@ -25,9 +25,11 @@ enum { NK_ADD, NK_MULTIPLY, NK_DIVIDE, NK_SYMBOLIC_FUNCTIONS(NK_OF) };
 
 typedef enum { NK_LESS, NK_AT_MOST, NK_EQUAL, NK_UNORDERED } NkRelation;
 
+/* As NestorDistribution. The arguments are a, b and c, and then any limits. */
+enum { NK_LOW_LIMIT = 3, NK_HIGH_LIMIT, NK_SYMBOLIC_ARGUMENTS };
 typedef struct {
-    NestorFamily family;
-    NkSymbol argument[3];
+    NestorFamily family, base;
+    NkSymbol argument[NK_SYMBOLIC_ARGUMENTS];
 } NkSymbolicDistribution;
 
 /* The program's callbacks. `apply` and `compare` are called only if an operand is not a plain

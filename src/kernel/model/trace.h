@@ -173,8 +173,14 @@ NESTOR_INLINE bool nk_same(double a, double b) {
     return a == b || (a != a && b != b);
 }
 
+/* For two distributions of one family. */
+NESTOR_INLINE bool nk_same_limits(NestorDistribution a, NestorDistribution b) {
+    return !nestor_has_limits(a) || (nk_same(a.low, b.low) && nk_same(a.high, b.high));
+}
+
 NESTOR_INLINE bool nk_same_distribution(NestorDistribution a, NestorDistribution b) {
-    return a.family == b.family && nk_same(a.a, b.a) && nk_same(a.b, b.b) && nk_same(a.c, b.c);
+    return a.family == b.family && nestor_base(a).family == nestor_base(b).family &&
+           nk_same(a.a, b.a) && nk_same(a.b, b.b) && nk_same(a.c, b.c) && nk_same_limits(a, b);
 }
 
 NESTOR_INLINE bool nk_is_noiseless(const NestorSite *site) {
@@ -191,6 +197,22 @@ NESTOR_INLINE bool nk_differs_without_noise(const NkTrace *first, const NkTrace 
                                             int field) {
     return nk_is_noiseless(&first->site[field]) && nk_is_noiseless(&second->site[field]) &&
            !nk_same(nk_noiseless_value(first, field), nk_noiseless_value(second, field));
+}
+
+/* A value at a censoring limit has a probability, and one just inside has a density. The two cannot
+ * be compared, so the limits of a continuous field must be the same for every particle. */
+NESTOR_INLINE bool nk_check_same_censoring(NkFault *fault, const NkCall *call, const NkTrace *trace,
+                                           const NkTrace *alternative) {
+    for (int i = 0; i < nk_field_count(call->block); i++) {
+        NestorDistribution distribution = trace->site[i].distribution;
+        if (trace->site[i].line && alternative->site[i].line && nestor_has_limits(distribution) &&
+            distribution.family == NESTOR_CENSORED &&
+            !nestor_traits(distribution).support.discrete &&
+            alternative->site[i].distribution.family == NESTOR_CENSORED &&
+            !nk_same_limits(distribution, alternative->site[i].distribution))
+            return nk_raise(fault, NK_FAULT_MOVING_LIMITS, call, trace, i);
+    }
+    return true;
 }
 
 /* Whether a call of INITIAL or TRANSITION drew anything, apart from the fields that `observation`
@@ -213,7 +235,8 @@ NESTOR_NOINLINE bool nk_audit_call(const NkCall *call, const NkCall *alternative
     NkTrace alternative;
     nk_trace(call, NULL, observation, &actual);
     nk_trace(alternative_call, NULL, observation, &alternative);
-    if (!nk_check_sampled_once(fault, alternative_call, &alternative))
+    if (!nk_check_sampled_once(fault, alternative_call, &alternative) ||
+        !nk_check_same_censoring(fault, call, &actual, &alternative))
         return false;
     for (int i = 0; i < nk_field_count(call->block); i++) {
         NestorDistribution distribution = actual.site[i].distribution;

@@ -12,7 +12,8 @@ NESTOR_INLINE bool nk_is_count(NestorDistribution prior) {
 }
 
 NESTOR_INLINE bool nk_has_real_support(NestorDistribution prior) {
-    return !nestor_traits(prior).support.has_low;
+    NestorSupport support = nestor_traits(prior).support;
+    return !support.has_low && !support.has_high;
 }
 
 /* The support, with a count's upper end raised to cover the interval of its largest value. */
@@ -25,10 +26,11 @@ NESTOR_INLINE NestorSupport nk_support(NestorDistribution prior) {
 NESTOR_INLINE double nk_constrain(NestorDistribution prior, double unconstrained) {
     NestorSupport support = nk_support(prior);
     if (!support.has_low)
-        return unconstrained;
+        return support.has_high ? support.high - nestor_clamp_positive(nestor_exp(-unconstrained))
+                                : unconstrained;
     if (!support.has_high) {
         double positive = nestor_clamp_positive(nestor_exp(unconstrained));
-        return support.discrete ? floor(positive) : positive;
+        return support.low + (support.discrete ? floor(positive) : positive);
     }
     double value = support.low + (support.high - support.low) / (1 + nestor_exp(-unconstrained));
     if (prior.family == NESTOR_BETA)
@@ -37,13 +39,15 @@ NESTOR_INLINE double nk_constrain(NestorDistribution prior, double unconstrained
                             : nestor_min(value, support.high);
 }
 
+NESTOR_INLINE double nk_to_real_line(NestorSupport support, double value) {
+    if (support.has_low)
+        return log((value - support.low) / (support.has_high ? support.high - value : 1));
+    return support.has_high ? -log(support.high - value) : value;
+}
+
 /* The inverse of nk_constrain. It is not finite outside the support, or on its boundary. */
 NESTOR_INLINE double nk_unconstrain(NestorDistribution prior, double value) {
-    NestorSupport support = nk_support(prior);
-    value += support.discrete ? 0.5 : 0;
-    if (support.has_high)
-        return log((value - support.low) / (support.high - value));
-    return support.has_low ? log(value) : value;
+    return nk_to_real_line(nk_support(prior), value + (nk_is_count(prior) ? 0.5 : 0));
 }
 
 /* log(s (1 - s)) for s = logistic(unconstrained). */
@@ -78,11 +82,16 @@ NESTOR_INLINE double nk_log_prior(NestorDistribution prior, double unconstrained
         break;
     }
     double log_density = nestor_log_density_unchecked(prior, value);
+    /* A truncated value can round to an end at which its base's density is infinite. */
+    if (nestor_has_limits(prior) && log_density == INFINITY)
+        return -INFINITY;
     NestorSupport support = nk_support(prior);
-    if (support.has_high)
+    if (support.has_low && support.has_high)
         return log_density + log(support.high - support.low) +
                nk_log_logistic_jacobian(unconstrained);
-    return support.has_low ? log_density + unconstrained : log_density;
+    return support.has_low    ? log_density + unconstrained
+           : support.has_high ? log_density - unconstrained
+                              : log_density;
 }
 
 NESTOR_INLINE double nk_draw_unconstrained(NestorDistribution prior, NestorStream *stream) {
@@ -102,10 +111,10 @@ NESTOR_INLINE double nk_draw_unconstrained(NestorDistribution prior, NestorStrea
     }
     double value = nestor_random(stream, prior);
     NestorSupport support = nk_support(prior);
-    double fraction = support.discrete ? nestor_random_uniform(stream) : 0;
-    if (support.has_high)
-        return log((value + fraction - support.low) / (support.high - value - fraction));
-    return support.has_low ? log(value + fraction) : value;
+    /* A draw that has underflowed to an end of the support must still have a finite coordinate. */
+    double unconstrained =
+        nk_to_real_line(support, value + (support.discrete ? nestor_random_uniform(stream) : 0));
+    return nestor_has_limits(prior) ? nestor_clamp(unconstrained, -700, 700) : unconstrained;
 }
 
 #endif

@@ -227,7 +227,8 @@ static double prior_entropy(const Problem *problem) {
         NestorDistribution distribution = problem->prior[i];
         NestorDistribution previous = problem->prior[i > 0 ? i - 1 : 0];
         if (i == 0 || distribution.family != previous.family || distribution.a != previous.a ||
-            distribution.b != previous.b || distribution.c != previous.c)
+            distribution.b != previous.b || distribution.c != previous.c ||
+            nestor_has_limits(distribution))
             entropy = distribution_unconstrained_entropy(distribution);
         total += entropy;
     }

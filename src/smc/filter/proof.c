@@ -124,7 +124,7 @@ static void check_field(Prover *prover, const SymbolicPath *path, int field) {
         if (!normal && !prover->partly_linear)
             record_flaw(prover, prover->simulating ? OBSERVATION_NOT_NORMAL : NOT_LINEAR,
                         NESTOR_NOT_NORMAL, site->line);
-        for (int i = 0; i < 3; i++)
+        for (int i = 0; i < NK_SYMBOLIC_ARGUMENTS; i++)
             if (symbol_form(site->distribution.argument[i]) >
                 (normal && i == 0 ? FORM_AFFINE : FORM_CONSTANT))
                 record_nonlinearity(prover, 0, -1);
@@ -189,7 +189,7 @@ static void check_move(Prover *prover, const SymbolicPath *path) {
         latent_noise |= path->flaw_line[flaw] != 0;
     for (int i = 0; i < prover->fields; i++) {
         const SymbolicSite *site = &path->site[i];
-        NestorDistribution distribution = {.family = site->distribution.family};
+        NestorDistribution distribution = {.family = site->distribution.base};
         bool has_density = site->random && !nestor_traits(distribution).support.discrete;
         unsigned sources = site->random ? 0 : symbol_sources(path->field[i]);
         latent_noise |= site->random && isnan(prover->symbolic->given[i].value);

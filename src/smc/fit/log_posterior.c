@@ -158,6 +158,7 @@ CPU_DISPATCH static void evaluate_priors(const Inference *inference, PointGroup 
         add_prior(NESTOR_##family, prior, step, coordinate);                                       \
         break;
             NESTOR_FAMILIES(ADD_PRIOR)
+            ADD_PRIOR(TRUNCATED, )
         default:
             break;
         }

@@ -36,7 +36,7 @@ NESTOR_INLINE void nk_open_components(NkComponents *work, double *scratch) {
     work->sequence = nk_filter_seed(work->graph.filter, NK_FOR_PROPOSAL, work->graph.time_index, 0);
     work->faulty = false;
     work->distribution = (NestorDistribution *)scratch;
-    work->precision = NK_ROW(scratch, 4 * NK_N, inner);
+    work->precision = (double *)NK_ROW(work->distribution, NK_N, inner);
     work->noise = NK_ROW(work->precision, NK_N, inner);
     work->log_weight = NK_ROW(work->noise, NK_N, inner);
     work->log_target = NK_ROW(work->log_weight, NK_N, inner);
