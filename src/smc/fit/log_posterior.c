@@ -98,6 +98,12 @@ NESTOR_INLINE void add_prior(NestorFamily family, NestorDistribution prior, doub
     }
 }
 
+/* Its base is not a constant, so this holds every density. Inlined, it slows the other priors. */
+NESTOR_NOINLINE void add_truncated_prior(const NestorDistribution *prior, double step,
+                                         Coordinate coordinate) {
+    add_prior(NESTOR_TRUNCATED, *prior, step, coordinate);
+}
+
 CPU_DISPATCH static Lanes joint_log_ratio(const NkJointPrior *joint, const Lanes *unconstrained) {
     Lanes log_ratio = lanes_of(0);
     for (int lane = 0; lane < NK_VECTOR; lane += NK_SIMD_WIDTH)
@@ -158,9 +164,8 @@ CPU_DISPATCH static void evaluate_priors(const Inference *inference, PointGroup 
         add_prior(NESTOR_##family, prior, step, coordinate);                                       \
         break;
             NESTOR_FAMILIES(ADD_PRIOR)
-            ADD_PRIOR(TRUNCATED, )
         default:
-            break;
+            add_truncated_prior(&problem->prior[i], step, coordinate);
         }
     }
     if (problem->joint.count > 0)
