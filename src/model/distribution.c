@@ -106,6 +106,11 @@ static Status read_family(Arena *arena, const Form *form, NestorDistribution *di
         return BAD_INPUT(form->location,
                          "a prior cannot be censored, since that puts a point mass on each "
                          "limit; write truncated(...) to keep a parameter between them");
+    if (family < 0 && strncmp(form->name, "trunc", 5) == 0)
+        return BAD_INPUT(
+            form->location,
+            "there is no distribution '%s'; write it as in truncated(normal(0, 1), 0, inf)",
+            form->name);
     if (family < 0)
         return BAD_INPUT(form->location, "there is no distribution '%s'; %s", form->name,
                          names_suggest(arena, family_names, form->name));
@@ -171,7 +176,8 @@ static Status read_truncated(Arena *arena, const Form *form, NestorDistribution 
     else if (!is_resolved(*distribution))
         return BAD_INPUT(form->location,
                          "the mass of %s is too far from a limit, or too close to one, to compute "
-                         "with; write inf or -inf for a limit that is not meant",
+                         "with; write inf or -inf for a limit that is not meant, or else choose a "
+                         "less extreme distribution",
                          form->text);
     return STATUS_OK;
 }

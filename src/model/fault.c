@@ -148,6 +148,11 @@ static Status explain_wrong_filter(const NkFault *fault, Location location, cons
     case NK_FAULT_NEEDS_COUNTS:
         return BAD_INPUT(location, "this distribution needs a state of whole numbers, and this "
                                    "method moves states by any amount");
+    case NK_FAULT_BEYOND_LIMIT:
+        return BAD_INPUT(location,
+                         "the data have '%s' beyond its censoring limit at t = %.10g, and this "
+                         "method needs such a value to be written as the limit itself",
+                         field, fault->time);
     default:
         return BAD_INPUT(location,
                          "in %s, '%s' has no noise of its own but follows that of another field, "
@@ -167,35 +172,10 @@ static const char *uncertain_input(const Problem *problem, const NkFault *fault)
                : "an unknown parameter";
 }
 
-static Status explain(const Problem *problem, const NkFault *fault) {
-    SCOPED_ARENA(arena);
-    const Model *model = problem->model;
-    if (fault->kind == NK_FAULT_UNSAMPLED || fault->kind == NK_FAULT_NEVER_SAMPLED ||
-        fault->kind == NK_FAULT_ACTION_REPLACED)
-        return explain_data_mismatch(problem, fault);
-    if (problem->series && fault->kind == NK_FAULT_UNEXPLAINED)
-        return explain_zero_likelihood(&arena, problem, fault);
-    Location location =
-        model_location(model, fault->line ? fault->line : model->block_line[fault->block]);
-    const FieldGroup *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
-    const char *field = fault->field >= 0 ? group->elements.name[fault->field] : "its result";
-    const char *block = model_block_name(fault->block);
-    const char *when = fault_context(&arena, problem, fault);
-    const char *distribution = fault->line ? distribution_text(&arena, fault->distribution) : block;
+static Status explain_missing_density(const Problem *problem, const NkFault *fault,
+                                      Location location, const char *field) {
     const char *cause = uncertain_input(problem, fault);
     switch (fault->kind) {
-    case NK_FAULT_FLAW:
-        return explain_flaw(&arena, problem, fault, location, when);
-    case NK_FAULT_FIXED_BY_PARAMETER:
-        return BAD_INPUT(location,
-                         "in %s, '%s' has no noise but depends on an unknown parameter, so a path "
-                         "of states fixes that parameter",
-                         block, field);
-    case NK_FAULT_NEEDS_DATUM:
-        return BAD_INPUT(location,
-                         "OBSERVE may loop or index by '%s' before it has a value, so it cannot be "
-                         "simulated; sample it first, or declare it with INPUT",
-                         field);
     case NK_FAULT_WRITTEN_AFTER:
         return BAD_INPUT(location,
                          "this `sample` cannot be scored, because '%s' is changed after it; put "
@@ -212,13 +192,49 @@ static Status explain(const Problem *problem, const NkFault *fault) {
                          "the limits at which '%s' is censored depend on %s, so it has no "
                          "density; give them as constants, known parameters or inputs",
                          field, cause);
-    case NK_FAULT_REVEALS_PARAMETER:
+    default:
         return BAD_INPUT(location,
                          "in %s, '%s' is observed without noise but depends on %s, so %s; "
                          "`sample` it with some noise%s",
-                         block, field, cause,
+                         model_block_name(fault->block), field, cause,
                          problem->series ? "it has no density" : "the information is infinite",
                          simulate_hint(problem));
+    }
+}
+
+static Status explain(const Problem *problem, const NkFault *fault) {
+    SCOPED_ARENA(arena);
+    const Model *model = problem->model;
+    if (fault->kind == NK_FAULT_UNSAMPLED || fault->kind == NK_FAULT_NEVER_SAMPLED ||
+        fault->kind == NK_FAULT_ACTION_REPLACED)
+        return explain_data_mismatch(problem, fault);
+    if (problem->series && fault->kind == NK_FAULT_UNEXPLAINED)
+        return explain_zero_likelihood(&arena, problem, fault);
+    Location location =
+        model_location(model, fault->line ? fault->line : model->block_line[fault->block]);
+    const FieldGroup *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
+    const char *field = fault->field >= 0 ? group->elements.name[fault->field] : "its result";
+    const char *block = model_block_name(fault->block);
+    const char *when = fault_context(&arena, problem, fault);
+    const char *distribution = fault->line ? distribution_text(&arena, fault->distribution) : block;
+    switch (fault->kind) {
+    case NK_FAULT_FLAW:
+        return explain_flaw(&arena, problem, fault, location, when);
+    case NK_FAULT_FIXED_BY_PARAMETER:
+        return BAD_INPUT(location,
+                         "in %s, '%s' has no noise but depends on an unknown parameter, so a path "
+                         "of states fixes that parameter",
+                         block, field);
+    case NK_FAULT_NEEDS_DATUM:
+        return BAD_INPUT(location,
+                         "OBSERVE may loop or index by '%s' before it has a value, so it cannot be "
+                         "simulated; sample it first, or declare it with INPUT",
+                         field);
+    case NK_FAULT_WRITTEN_AFTER:
+    case NK_FAULT_SAMPLED_SOMETIMES:
+    case NK_FAULT_MOVING_LIMITS:
+    case NK_FAULT_REVEALS_PARAMETER:
+        return explain_missing_density(problem, fault, location, field);
     case NK_FAULT_NOT_LINEAR:
         if (problem->series)
             return explain_wrong_filter(fault, location, field);
@@ -229,6 +245,7 @@ static Status explain(const Problem *problem, const NkFault *fault) {
     case NK_FAULT_NOT_ADAPTED:
     case NK_FAULT_NOT_CONDITIONALLY_LINEAR:
     case NK_FAULT_NEEDS_COUNTS:
+    case NK_FAULT_BEYOND_LIMIT:
     case NK_FAULT_SHARED_NOISE:
         return explain_wrong_filter(fault, location, field);
     case NK_FAULT_NOT_FINITE:

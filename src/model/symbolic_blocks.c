@@ -85,16 +85,18 @@ void symbolic_blocks_set_time(SymbolicBlocks *blocks, const Problem *problem, in
     double time = substep == point.substeps
                       ? point.time
                       : series->point[time_index - 1].time + substep * point.dt;
+    blocks->impulse = point.impulse && substep == 0;
+    blocks->tied = point.dt == 0;
+    int knots = series->point[time_index - (blocks->impulse && blocks->tied)].knots;
     double input[MODEL_MAX_ELEMENTS];
     NkCovariates table = problem->covariates;
     if (inputs > 0)
-        nk_interpolate(&(NkCovariates){point.knots, table.hold, table.time + point.first_knot,
+        nk_interpolate(&(NkCovariates){knots, table.hold, table.time + point.first_knot,
                                        NK_ROW(table.value, point.first_knot, inputs)},
                        time, input, inputs);
     blocks->inputs.clock[0] = (NkSymbol){time, 0};
     blocks->inputs.clock[1] = (NkSymbol){point.dt, 0};
-    blocks->impulse = point.impulse && substep == 0;
-    blocks->tied = point.dt == 0;
+
     for (int i = 0; i < inputs; i++)
         blocks->inputs.input[i] = (NkSymbol){input[i], 0};
     for (int i = 0; i < series->action_size; i++)

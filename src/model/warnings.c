@@ -25,6 +25,9 @@ const char *const warnings_options[] = {
     /* outline_unit.c says why NaN is assumed away. */
     "-ffinite-math-only", NULL};
 
+static const char LIMITS_MESSAGE[] = "censored and truncated take a distribution and two limits, "
+                                     "as in truncated(normal(0, 1), 0, INFINITY)";
+
 static const char PAST_THE_END[] = "; the indices of an array of n run from 0 to n - 1";
 
 #define UNSET_RULE                                                                                 \
@@ -36,14 +39,20 @@ static const Rule error_rules[] = {
     {"'@(d[xyz]|dxx|dyy|dzz|laplacian)' undeclared*",
      "; in a PDE, RATE is given dx, dy, dz, dxx, dyy, dzz and laplacian, FLUX the first three, and "
      "INITIAL and BOUNDARY no derivative"},
+    {"'dt' undeclared*", "there is no dt here; TRANSITION has it, as the length of its step"},
+    {"'@(inf|Inf|INF|infinity)' undeclared*", "in a model, infinity is written INFINITY"},
     {"'nestor_randomness_belongs_in_a_block' undeclared*",
      "`sample`, `draw` and `factor` belong in INITIAL, TRANSITION or OBSERVE, and not in IMPULSE, "
      "REWARD or a helper function"},
     {"implicit declaration of function 'nestor_limitable_*",
      "this cannot be censored or truncated; give one distribution of the manual's table, other "
      "than von_mises, bernoulli and beta_binomial"},
-    {"call to 'nk_limits_out_of_order' *", "the limits are in the wrong order; write the low one "
-                                           "first, and INFINITY or -INFINITY for none"},
+    {"too * arguments to function 'nestor_limitable_*",
+     "the distribution inside has the wrong number of arguments"},
+    {"macro ?nestor_distribution_@(censored|truncated)? *", LIMITS_MESSAGE},
+    {"implicit declaration of function 'nestor_distribution_@(censor|trunc)*", LIMITS_MESSAGE},
+    {"call to 'nk_limits_out_of_order' *", "the limits are in the wrong order, or equal; write the "
+                                           "low one first, and INFINITY or -INFINITY for none"},
     {"invalid operands to binary ^ *", "'^' is not a power; write pow(a, b)"},
     {"using integer absolute value function *", ABS_MESSAGE},
     {NULL, NULL}};

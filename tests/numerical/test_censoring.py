@@ -174,6 +174,12 @@ def test_a_gpu_draws_and_scores_them_as_the_cpu_does():
     assert_close(gpu["log_likelihood"], summary(f"{run} --device cpu")["log_likelihood"], 1e-5)
 
 
+def test_an_ensemble_filter_takes_no_reading_beyond_a_limit_at_face_value():
+    write_gauge()
+    run = "filter gauge.yaml --set filter.method=enkf"
+    refuses("^gauge.c:6: the data have 'reading' beyond its censoring limit at t = 3", run)
+
+
 def write_scale(limits="-0.5, 1"):
     write(
         "scale.c",
@@ -221,6 +227,11 @@ def test_limits_that_follow_an_unknown_have_no_density():
     [
         ("censored(normal(p->level, 1), 5, 0.4)", "the limits are in the wrong order"),
         ("truncated(normal(p->level, 1), INFINITY, 0)", "the limits are in the wrong order"),
+        ("censored(normal(p->level, 1), 5)", "censored and truncated take a distribution and two"),
+        ("truncated_normal(p->level, 1, 0, 5)", "censored and truncated take a distribution"),
+        ("censored(normal(p->level), 0, 5)", "the distribution inside has the wrong number"),
+        ("censored(normal(p->level, 1), 0, inf)", "in a model, infinity is written INFINITY"),
+        ("censored(normal(p->level, dt), 0, 5)", "there is no dt here"),
         ("truncated(von_mises(p->level, 1), 0, 1)", "this cannot be censored or truncated"),
         ("censored(truncated(normal(0, 1), 0, 9), 1, 2)", "this cannot be censored or truncated"),
     ],
@@ -246,6 +257,7 @@ def test_limits_that_leave_no_mass_are_named():
         ("truncated(poisson(2), 1.2, 1.8)", "some probability between them"),
         ("truncated(normal(0, -1), 0, 1)", "sd >= 0"),
         ("truncated(normal(0, 1), 0)", "needs a distribution and two limits"),
+        ("truncated_normal(0, 1, 0, 4)", "write it as in truncated"),
         ("truncated(bernoulli(0.5), 0, 1)", "cannot be truncated"),
         ("truncated(truncated(normal(0, 1), 0, 2), 0, 1)", "cannot be truncated"),
         ("truncated(normal(0, 1), -1e20, 1e20)", "write inf or -inf"),

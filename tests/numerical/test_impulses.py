@@ -202,6 +202,23 @@ def test_a_blank_is_no_impulse_but_a_zero_is_one_and_a_forecast_repeats_none():
     assert_close(dataset("events.filter.h5", "states/mean"), expected, 1e-9)
 
 
+def test_doses_that_share_a_time_each_see_their_own_inputs():
+    write(
+        "share.c",
+        BOLUS.replace("ACTION(dose);", "ACTION(dose); INPUT(share);").replace(
+            "+= u->dose", "+= in->share * u->dose"
+        ),
+    )
+    write("share.csv", "t,dose,share,concentration\n0,100,1,\n0,10,0.5,\n0,,0,105\n1,,0,105\n")
+    write(
+        "share.yaml",
+        "{model: share.c, data: share.csv, parameters: {elimination: 0, volume: 1, noise: 1}}",
+    )
+    assert_close(summary("filter share.yaml")["log_likelihood"], 2 * stats.norm.logpdf(0), 1e-6)
+    result = summary("fit share.yaml --set fit.method=nuts --set 'priors.volume=normal(1, 0.1)'")
+    assert_close(result["parameters"]["volume"]["estimate"], 1, 0.002)
+
+
 def test_an_episode_has_one_impulse_for_each_action():
     write_ledger()
     actions = "--set 'actions={dose: [1, 9], drip: [1, 1]}' --set simulate.episodes=1"
@@ -241,6 +258,9 @@ def test_actions_that_are_in_doubt_are_refused():
     refuses("^events.csv:2: the action drip is missing.*only IMPULSE reads it", run)
     write("events.csv", "t,dose,drip,reading\n0,5,1,0\n0,3,2,0\n2,,,0\n")
     refuses("^events.csv:2: this row's drip is replaced by that of line 3.*IMPULSE", run)
+    edit("events.c", "+= u->dose", "+= u->dose + u->drip")
+    write("events.csv", "t,dose,drip,reading\n0,5,1,0\n2,3,,0\n")
+    refuses("^events.csv:3: the action drip is missing", f"{run} --set filter.forecast=1")
 
 
 def test_mistakes_in_an_impulse_are_named_with_their_line():

@@ -170,6 +170,39 @@ def test_both_tails_keep_ten_digits_however_far_out(probe, family):
             assert_close(actual, column, 1e-10, relative=1e-10)
 
 
+@pytest.mark.parametrize("shape", [1e-6, 1e-9, 1e-15, 1e-40])
+def test_the_upper_tail_survives_a_tiny_shape(probe, shape):
+    for family, arguments, x in [
+        ("gamma", (shape, 1), 0.5),
+        ("beta", (shape, 3), 0.01),
+        ("negative_binomial", (4 * shape, shape), 0),
+    ]:
+        with mp.workdps(100):
+            expected = float(mp.log(TAILS[family][0](*map(mp.mpf, (*arguments, x)))[1]))
+        assert_close(probe("tails", family, arguments, [1], [x]), [expected], 1e-5)
+
+
+@pytest.mark.parametrize("sd", 10.0 ** np.arange(0, 30, 1.5))
+def test_an_interval_keeps_its_mass_under_a_far_wider_distribution(probe, sd):
+    for mean in 0.5, -3 * sd:
+        with mp.workdps(80):
+            total = mp.ncdf(1, mean, sd) - mp.ncdf(0, mean, sd)
+            expected = float(mp.log(mp.npdf(0.25, mean, sd) / total))
+        assert_close(probe("densities", "normal", (mean, sd), [1, 0, 1], [0.25]), [expected], 1e-7)
+    if sd > 100:
+        draws = probe("draws", "normal", (0.5, sd), [1, 0, 1], np.zeros(2000))
+        assert stats.kstest(draws, "uniform").pvalue > 1e-4
+
+
+def test_a_mass_that_is_lost_in_rounding_gives_no_density(probe):
+    assert np.isnan(probe("densities", "normal", (1e9, 1), [1, 0, 1], [0.25]))
+
+
+def test_a_lognormal_at_zero_is_certainly_under_its_limit(probe):
+    found = probe("densities", "lognormal", (-np.inf, 0.2), [0, 1, np.inf], [0, 1, 2])
+    assert list(np.exp(found)) == [1, 1, 0]
+
+
 def test_tails_are_found_at_the_largest_shapes_that_the_manual_allows(probe):
     values = 1e10 + 1e5 * np.array([-3, -0.01, 0, 2])
     for family, arguments, peer in [

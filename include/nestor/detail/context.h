@@ -205,7 +205,6 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target,
     if (!is_field) {
         nestor_note_flaw(context, NESTOR_NOT_A_FIELD, line);
     } else if (context->report) {
-
         if (context->report->site[field].line)
             nestor_note_flaw(context, NESTOR_SAMPLED_TWICE, line);
         nestor_record_site(&context->report->site[field], line, distribution, value);

@@ -83,17 +83,40 @@ NESTOR_INLINE NestorTailPair nestor_tail_pair(NestorDistribution base, double lo
     return pair;
 }
 
+/* The log probability of an interval on which a density is all but constant, or else NaN. The tails
+ * at the two ends of such an interval may not differ in any digit. */
+NESTOR_INLINE double nestor_flat_log_mass(NestorDistribution base, double low, double high) {
+    double middle = nestor_family_lpdf(base, 0.5 * (low + high));
+    double left = nestor_family_lpdf(base, low) - middle;
+    double right = nestor_family_lpdf(base, high) - middle;
+    bool flat =
+        nestor_and(!nestor_family_traits(base).support.discrete, fabs(left) + fabs(right) <= 1e-5);
+    return nestor_choose(flat, log(high - low) + middle + (left + right) / 6, NAN);
+}
+
+/* NaN where rounding would leave a truncated log density with an error above about 1e-4. */
+NESTOR_INLINE double nestor_log_mass(NestorDistribution base, double low, double high) {
+    NestorTailPair pair = nestor_tail_pair(base, low, high);
+    double gap = pair.log_inner - pair.log_outer;
+    double difference = nestor_choose(gap > 1e-11 * (1 - pair.log_inner),
+                                      pair.log_inner + nestor_log_complement(-gap), NAN);
+    double flat = nestor_flat_log_mass(base, low, high);
+    double between = nestor_choose(flat == flat, flat, difference);
+    /* With one limit infinite, which is known when compiling, one tail is all that is left. */
+    double log_mass =
+        nestor_choose(high == INFINITY, nestor_log_tail(base, nestor_just_below(base, low), 1),
+                      nestor_choose(low == -INFINITY, nestor_log_tail(base, high, -1), between));
+    return nestor_choose(log_mass > -1e12, log_mass, NAN);
+}
+
 NESTOR_INLINE NestorDistribution nestor_with_limits(NestorFamily kind, NestorDistribution base,
                                                     double low, double high) {
     NestorDistribution limited = {kind, base.family, base.a, base.b, base.c, low, high, 0};
-    if (kind != NESTOR_TRUNCATED)
-        return limited;
-    NestorTailPair pair = nestor_tail_pair(base, low, high);
-    double between = pair.log_inner + nestor_log_complement(pair.log_outer - pair.log_inner);
-    /* With one limit infinite, which is known when compiling, one tail is all that is left. */
-    limited.log_mass =
-        nestor_choose(high == INFINITY, nestor_log_tail(base, nestor_just_below(base, low), 1),
-                      nestor_choose(low == -INFINITY, nestor_log_tail(base, high, -1), between));
+    if (kind == NESTOR_TRUNCATED)
+        limited.log_mass = nestor_log_mass(base, low, high);
+    /* A concentration of 0, before the first dose, is simply under the limit of detection. */
+    else if (base.family == NESTOR_LOGNORMAL)
+        limited.a = nestor_choose(base.a < -1e100, -1e100, base.a);
     return limited;
 }
 
@@ -147,6 +170,8 @@ NESTOR_INLINE double nestor_of_rank(uint64_t rank) {
  * count. */
 NESTOR_NOINLINE double nestor_truncated_quantile(NestorDistribution distribution, double level) {
     NestorDistribution base = nestor_base(distribution);
+    if (nestor_finite(nestor_flat_log_mass(base, distribution.low, distribution.high)))
+        return distribution.low + level * (distribution.high - distribution.low);
     NestorSupport support = nestor_traits(distribution).support;
     NestorTailPair pair = nestor_tail_pair(base, distribution.low, distribution.high);
     double from_outer = pair.side > 0 ? 1 - level : level;

@@ -2,8 +2,8 @@
  *
  *   nestor_NAME_log_tail(arguments, x, side)  log P(X > x) if `side` is 1, or log P(X <= x) if -1
  *
- * for a distribution that is valid and not degenerate, and an x inside its support. The smaller
- * tail is never found as a complement, so it keeps its digits however far out x lies. */
+ * for a distribution that is valid and not degenerate, and an x inside its support. A tail is
+ * not found as a complement beyond the bulk, so it keeps its digits however far out x lies. */
 #ifndef NESTOR_DETAIL_TAILS_H
 #define NESTOR_DETAIL_TAILS_H
 
@@ -30,6 +30,10 @@ NESTOR_INLINE double nestor_log_complement(double log_probability) {
  * Beyond this many, its result is NaN. */
 enum { NESTOR_MAX_TERMS = 1000000 };
 
+/* With a tiny shape, nearly all the mass lies next to 0, and the log of the lower tail is
+ * proportional to the shape. So it is scaled down from this shape, where it still has digits. */
+#define NESTOR_TINY_SHAPE 1e-7
+
 /* A continued fraction, evaluated from its front by Lentz's method (1976). */
 typedef struct {
     double value, numerator_ratio, denominator_ratio;
@@ -46,10 +50,11 @@ NESTOR_INLINE bool nestor_extend_fraction(NestorFraction *fraction, double a, do
 
 /* The regularised incomplete gamma function: its power series below the mean, and Legendre's
  * continued fraction above. */
-NESTOR_NOINLINE __attribute__((const)) double nestor_log_incomplete_gamma(double shape,
+NESTOR_NOINLINE __attribute__((const)) double nestor_log_incomplete_gamma(double true_shape,
                                                                           NESTOR_IN_TAIL) {
+    bool lower = x < true_shape + 1;
+    double shape = lower ? nestor_max(true_shape, NESTOR_TINY_SHAPE) : true_shape;
     double log_front = nestor_log_gamma_at_mode(shape) - nestor_deviance(shape, 1, x, x - shape);
-    bool lower = x < shape + 1;
     NestorFraction fraction = {x - shape + 1, x - shape + 1, 0};
     double sum = 1;
     int n = 1;
@@ -58,7 +63,8 @@ NESTOR_NOINLINE __attribute__((const)) double nestor_log_incomplete_gamma(double
     while (!lower && n < NESTOR_MAX_TERMS &&
            nestor_extend_fraction(&fraction, n * (shape - n), x - shape + (2 * n + 1)))
         n++;
-    double log_tail = log_front + (lower ? log(sum) - log(shape) : -log(fraction.value));
+    double log_tail =
+        true_shape / shape * (log_front + (lower ? log(sum) - log(shape) : -log(fraction.value)));
     return n == NESTOR_MAX_TERMS ? NAN
            : lower == (side < 0) ? log_tail
                                  : nestor_log_complement(log_tail);
@@ -84,8 +90,11 @@ NESTOR_INLINE double nestor_log_beta_fraction(double a, double b, double x, doub
 NESTOR_NOINLINE __attribute__((const)) double nestor_log_incomplete_beta(double a, double b,
                                                                          double y, NESTOR_IN_TAIL) {
     bool lower = (a + 1) * y > (b + 1) * x;
+    double true_shape = lower ? a : b;
+    double other = lower ? b : a;
+    double shape = nestor_max(true_shape, NESTOR_TINY_SHAPE * nestor_min(other, 1));
     double log_tail =
-        nestor_log_beta_fraction(lower ? a : b, lower ? b : a, lower ? x : y, lower ? y : x);
+        true_shape / shape * nestor_log_beta_fraction(shape, other, lower ? x : y, lower ? y : x);
     return lower == (side < 0) ? log_tail : nestor_log_complement(log_tail);
 }
 

@@ -223,6 +223,14 @@ NESTOR_INLINE void nk_audit_censoring(const NkAudit *audit, const NkCall *call,
     NkTrace alternative;
     nk_trace_data(&other, NULL, observation, &alternative);
     nk_check_same_censoring(audit->args->fault + NK_CANNOT_FILTER, call, trace, &alternative);
+    /* An ensemble update would take such a datum at face value. */
+    for (int i = 0; i < NK_OBSERVATION_SIZE; i++) {
+        NestorDistribution distribution = trace->site[i].distribution;
+        if (trace->site[i].line && distribution.family == NESTOR_CENSORED &&
+            (observation[i] < distribution.low || observation[i] > distribution.high))
+            nk_record_fault(audit->args->fault + NK_CANNOT_SHIFT_STATES, NK_FAULT_BEYOND_LIMIT,
+                            call, trace, i);
+    }
 }
 
 NK_COLD void nk_audit_observation(NkAudit *audit, int time_index) {

@@ -179,7 +179,9 @@ NESTOR_INLINE NkBlockInputs nk_move_inputs(const NkFilterBatchArgs *args, int ti
     inputs.impulse = NK_HAS_IMPULSE && point.impulse && substep == 0;
     inputs.rule = args->series.rule;
     NkCovariates covariates = args->model.problem.covariates;
-    covariates.count = point.knots;
+    /* At a tied time, IMPULSE belongs to the earlier row, and must see the inputs of that row. */
+    covariates.count =
+        inputs.impulse && inputs.tied ? args->series.point[time_index - 1].knots : point.knots;
     covariates.time += point.first_knot;
     covariates.value = NK_ROW(covariates.value, point.first_knot, NK_INPUT_SIZE);
     double steps = substep;

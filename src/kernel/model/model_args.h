@@ -64,6 +64,7 @@ typedef enum {
     NK_FAULT_NEVER_SAMPLED, /* every call of OBSERVE leaves a datum unsampled */
     NK_FAULT_NEEDS_DATUM,   /* OBSERVE may loop or index by a field that it has not set */
     NK_FAULT_MOVING_LIMITS, /* a censoring limit depends on an unknown or on the hidden state */
+    NK_FAULT_BEYOND_LIMIT,  /* a datum lies beyond its censoring limit, and not at it */
     /* An action is overwritten at a tied time, before TRANSITION reads it. */
     NK_FAULT_ACTION_REPLACED,
     NK_FAULT_UNEXPLAINED, /* an observation is impossible under every particle */

@@ -1,7 +1,7 @@
 /* Priors in unconstrained coordinates. An `unconstrained` parameter lies anywhere on the real line,
  * and maps to a `value` in the prior's support. A count k corresponds to the interval [k, k + 1),
- * so it can be moved like any other unknown. The transform follows from the family's support, so a
- * new family needs nothing here. */
+ * so it can be moved like any other unknown. The transform follows from the family's support and
+ * any limits, so a new family needs nothing here. */
 #ifndef NK_MODEL_UNCONSTRAINED_H
 #define NK_MODEL_UNCONSTRAINED_H
 
