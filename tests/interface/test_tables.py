@@ -296,6 +296,13 @@ def test_series_are_independent():
     assert "'White.' and 'white' are taken as two series" in done.stderr
 
 
+def test_a_closing_row_of_totals_is_not_taken_for_a_series():
+    save("river,year,flow", "total,{year},{flow}")
+    gives(NILE, "--set data.group=river")
+    write("saved.csv", Path("saved.csv").read_text() + "Grand Total,192050,91935\n")
+    refuses("^saved.csv:102: .*seems to sum up the others", f"{KALMAN} --set data.group=river")
+
+
 def test_series_that_are_not_named_are_pointed_out():
     save("year,flow", "{year},{flow}\n{year},{flow}")
     assert re.search("repeated in 100 of the rows.*data.group", nestor(KALMAN).stderr)

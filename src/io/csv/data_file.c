@@ -3,6 +3,7 @@
 #include "base/progress.h"
 #include "io/csv/covariate_file.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -49,6 +50,23 @@ static int compare_labels(const void *first, const void *second, void *context) 
     return order != 0 ? order : a - b;
 }
 
+/* A spreadsheet's closing row of totals would otherwise pass for a series of one row. */
+static Status refuse_totals(const Labels *labels) {
+    const Table *table = labels->table;
+    int last = table->rows - 1;
+    const char *label = table_cell(table, last, labels->column);
+    if (fnmatch("?(grand )@(total|sum|mean|average)?(s)?(:)", label, FNM_EXTMATCH | FNM_CASEFOLD) !=
+        0)
+        return STATUS_OK;
+    for (int row = 0; row < last; row++)
+        if (strcmp(table_cell(table, row, labels->column), label) == 0)
+            return STATUS_OK;
+    return BAD_INPUT(
+        table_location(table, last),
+        "this row, '%s', seems to sum up the others; delete it, or if it is a series, rename it",
+        label);
+}
+
 static Status split_into_series(Reader *reader) {
     const Table *table = &reader->table;
     const char *group = reader->run->settings.data.group;
@@ -59,6 +77,7 @@ static Status split_into_series(Reader *reader) {
     const char **names = ARENA_NEW(reader->arena, const char *, table->rows);
     if (group) {
         TRY(table_require(reader->arena, table, group, "data.group", &labels.column));
+        TRY(refuse_totals(&labels));
         qsort_r(reader->groups.row, (size_t)table->rows, sizeof(int), compare_labels, &labels);
     }
     for (int i = 0; i < table->rows; i++) {
