@@ -402,7 +402,7 @@ def test_fishers_and_louiss_identities_give_the_score_and_the_information():
 @pytest.mark.parametrize(
     ("method", "rows", "score_cap", "information_cap"),
     [
-        pytest.param("iterated_filtering", 100, 0.2, 2.5, marks=pytest.mark.slow),
+        pytest.param("iterated_filtering, replicates: 112", 100, 0.2, 2.5, marks=pytest.mark.slow),
         ("iterated_filtering, replicates: 40", 20, 0.1, 1),
         ("iterated_filtering, replicates: 64", 3, 0.03, 0.05),
         pytest.param("finite_differences, filter: bootstrap", 100, 0.1, 3, marks=pytest.mark.slow),
