@@ -96,7 +96,6 @@ void symbolic_blocks_set_time(SymbolicBlocks *blocks, const Problem *problem, in
                        time, input, inputs);
     blocks->inputs.clock[0] = (NkSymbol){time, 0};
     blocks->inputs.clock[1] = (NkSymbol){point.dt, 0};
-
     for (int i = 0; i < inputs; i++)
         blocks->inputs.input[i] = (NkSymbol){input[i], 0};
     for (int i = 0; i < series->action_size; i++)

@@ -61,7 +61,6 @@ static Status require_same_command(const char *abstention) {
 
 /* The root's files would be used, and each rank's own settings, to give one wrong result. */
 static Status require_same_options(const NestorOptions *options) {
-
     TRY(require_same_word("run files", options->run_file));
     TRY(require_same_word("run files", options->run_text));
     TRY(require_same("run files", options->run_files));
