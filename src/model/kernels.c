@@ -63,15 +63,14 @@ static int count_notes(Bytes notes, const char *file, const char *note) {
  * 5 is about one of the outermost loops of a function. */
 static bool is_vectorised(const Recipe *recipe, Bytes notes) {
     const char *moves = "kernel/particles/move_lanes.h:";
+    const char *scores = "kernel/particles/score_lanes.h:";
     const char *missed = ":5: missed: couldn't vectorize loop";
     const char *done = ":5: optimized: loop vectorized";
     if (has_filter_kernels(recipe))
-        return !count_notes(notes, moves, missed) &&
-               !count_notes(notes, "kernel/filter/lanewise.h:", missed);
+        return !count_notes(notes, moves, missed) && !count_notes(notes, scores, missed);
     if (strstr(recipe->shape, "NK_WITH_DESIGN 1"))
         return count_notes(notes, "kernel/design/score.h:", done) >= 2;
-    return count_notes(notes, moves, done) >= 2 &&
-           count_notes(notes, "kernel/particles/inner_blocks.h:", done) >= 1;
+    return count_notes(notes, moves, done) >= 2 && count_notes(notes, scores, done) >= 1;
 }
 
 static Status compile_with(Arena *arena, const Recipe *recipe, BuildFolders folders,

@@ -20,7 +20,7 @@ Status policy_session_audit(PolicySession *session) {
         return STATUS_OK;
     session->gaussian = !(traits & NK_NOT_GAUSSIAN);
     bool hidden = problem_hidden_size(&run->problem) > 0;
-    session->deterministic_state = hidden && !(traits & NK_RANDOM_STATE);
+    session->deterministic_state = hidden && !(traits & NK_HAS_LATENT_NOISE);
     if (session->deterministic_state)
         defaults_for_noiseless_state(&run->settings);
     if (hidden && !session->deterministic_state && settings->train.method == INNER_FILTER_IBIS)

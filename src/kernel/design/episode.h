@@ -3,8 +3,8 @@
 #define NK_DESIGN_EPISODE_H
 
 #include "kernel/design/rewards.h"
+#include "kernel/model/audit.h"
 #include "kernel/model/prior.h"
-#include "kernel/model/step_probe.h"
 
 /* The episode's two sets of parameters: the truth at index 0, and an alternative for audits at
  * 1. */
@@ -50,7 +50,7 @@ NESTOR_INLINE bool nk_episode_simulate_observed(const NkEpisodeArgs *args, const
     NkFault *fault = args->model.fault;
     int traits = 0;
     bool valid = nk_simulate(call, stream, args->audit, out, fault) &&
-                 (!args->audit || nk_audit_call(call, alternative, out, &traits, fault));
+                 (!args->audit || nk_audit_information(call, alternative, out, &traits, fault));
     nk_set_flags(args->traits, traits);
     return valid;
 }
@@ -58,7 +58,7 @@ NESTOR_INLINE bool nk_episode_simulate_observed(const NkEpisodeArgs *args, const
 NESTOR_NOINLINE bool nk_is_random(const NkCall *call, NestorStream stream) {
     NkTrace trace;
     nk_trace(call, &stream, NULL, &trace);
-    return nk_has_latent_noise(call, &trace, NULL);
+    return nk_audit_noise(call, &trace, NULL);
 }
 
 /* Propagates the true state (`which` = 0) or the alternative's (1) to this step, and leaves the
@@ -80,7 +80,7 @@ NESTOR_INLINE bool nk_episode_transition(const NkEpisodeArgs *args, int row, int
         if (NK_INPUT_SIZE > 0 && args->probes_steps && step > 0 && substeps.done == 1)
             nk_set_flags(args->traits, nk_probe_step(&call, *stream));
         if (tests_randomness && nk_is_random(&call, *stream)) {
-            nk_set_flags(args->traits, NK_RANDOM_STATE);
+            nk_set_flags(args->traits, NK_HAS_LATENT_NOISE);
             tests_randomness = false;
         }
         if (NK_HAS_OBSERVE

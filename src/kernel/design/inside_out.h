@@ -8,6 +8,7 @@
 #include "kernel/design/ibis.h"
 #include "kernel/design/inner_filter.h"
 #include "kernel/design/stage_reward.h"
+#include "kernel/model/audit.h"
 
 /* Draws the step's observation from the set's predictive distribution. Returns false after a
  * fault. */
@@ -33,8 +34,8 @@ NESTOR_INLINE bool nk_design_simulate(const NkInnerFilterArgs *args, int row) {
     NkParameters other_parameters = nk_inner_parameters(&model->problem, set, other);
     NkCall alternative = {call.block, call.step, &inputs, &other_parameters};
     int traits = 0;
-    return nk_broadcast(nk_is_leader() &&
-                        nk_audit_call(&call, &alternative, observation, &traits, model->fault));
+    return nk_broadcast(nk_is_leader() && nk_audit_information(&call, &alternative, observation,
+                                                               &traits, model->fault));
 }
 
 /* Conditions the set on the scored observation, and returns the realised information. If the set

@@ -1,27 +1,15 @@
-/* The audit finds which methods a model admits. It takes one traced particle through the time
- * series, and beside it an alternative with other values of the unknowns. It ignores NaNs and
- * invalid distributions, which an extreme draw from the prior may cause. For a team of one. */
+/* The audit on data, which finds the methods that a model admits. It takes one traced particle
+ * through the time series, and beside it an alternative with other values of the unknowns. For a
+ * team of one. */
 #ifndef NK_FILTER_AUDIT_H
 #define NK_FILTER_AUDIT_H
 
 #include "kernel/filter/field_use.h"
 #include "kernel/filter/linearity_checks.h"
-#include "kernel/model/step_probe.h"
-
-NESTOR_INLINE bool nk_call_is_valid(const NkCall *call, const NkTrace *trace) {
-    bool valid = !trace->report.flaw_line[NESTOR_INVALID_DISTRIBUTION];
-    for (int i = 0; call->block != NK_OBSERVE && i < NK_STATE_SIZE; i++)
-        valid &= nestor_finite(trace->fields[i]);
-    return valid;
-}
-
-NESTOR_INLINE void nk_require_density(NkFault *fault, const NkCall *call, const NkTrace *trace) {
-    nk_check_sampled_once(fault, call, trace);
-    nk_check_samples_kept(fault, call, trace);
-}
+#include "kernel/model/audit.h"
 
 NESTOR_INLINE void nk_require_normal(NkFault *fault, const NkCall *call, const NkTrace *trace) {
-    nk_require_density(fault, call, trace);
+    nk_check_density(fault, call, trace);
     nk_check_no_flaw(fault, NESTOR_USES_FACTOR, call, trace);
     for (int i = 0; i < nk_field_count(call->block); i++)
         if (trace->site[i].line && !nestor_is_normal(trace->site[i].distribution) &&
@@ -38,18 +26,6 @@ NESTOR_INLINE bool nk_is_all_normal(const NkTrace *trace) {
         normal &= !trace->site[i].line || (nestor_is_normal(trace->site[i].distribution) &&
                                            nk_same(trace->site[i].value, trace->fields[i]));
     return normal;
-}
-
-/* Records a fault if a field without noise, whose value is `given`, differs between the two
- * traces. */
-NESTOR_INLINE void nk_require_same_exact(NkFault *fault, NkFaultKind kind, const NkCall *call,
-                                         const NkTrace *trace, const NkTrace *alternative,
-                                         const double *given) {
-    for (int i = 0; nk_call_is_valid(call, trace) && nk_call_is_valid(call, alternative) &&
-                    i < nk_field_count(call->block);
-         i++)
-        if (nestor_finite(given[i]) && nk_differs_without_noise(trace, alternative, i))
-            nk_record_fault(fault, kind, call, trace, i);
 }
 
 typedef struct {
@@ -105,19 +81,17 @@ NK_COLD void nk_audit_density(NkAudit *audit, const NkCall *call, const double *
     NkTrace alternative;
     nk_trace(call, &audit->stream, NULL, &trace);
     nk_check_no_flaw(fault + NK_CANNOT_FILTER, NESTOR_USES_FACTOR, call, &trace);
-    nk_require_density(fault + NK_CANNOT_SCORE_MOVES, call, &trace);
+    nk_check_density(fault + NK_CANNOT_SCORE_MOVES, call, &trace);
     nk_require_normal(fault + NK_CANNOT_LINEARISE, call, &trace);
     nk_require_normal(fault + NK_CANNOT_REPARAMETERISE, call, &trace);
     nk_audit_simulation(audit, call, &trace);
     nk_audit_derived_fields(audit, call, &trace);
     if (NK_LINEAR_SIZE > 0)
         nk_require_conditionally_linear(fault + NK_CANNOT_RAO_BLACKWELLISE, call, trace.fields);
-    if (observation)
-        nk_require_density(fault + NK_CANNOT_FILTER, call, &trace);
     nk_trace(&other, NULL, trace.fields, &alternative);
-    nk_require_same_exact(fault + NK_CANNOT_VARY_PARAMETERS, NK_FAULT_FIXED_BY_PARAMETER, call,
-                          &trace, &alternative, trace.fields);
-    audit->traits |= nk_has_latent_noise(call, &trace, observation) ? NK_HAS_LATENT_NOISE : 0;
+    nk_check_same_exact(fault + NK_CANNOT_VARY_PARAMETERS, NK_FAULT_FIXED_BY_PARAMETER, call,
+                        &trace, &alternative, trace.fields);
+    audit->traits |= nk_audit_noise(call, &trace, observation);
 }
 
 /* Compares two calls of TRANSITION that used the same random numbers. */
@@ -197,12 +171,12 @@ NK_COLD void nk_audit_move(NkAudit *audit, int time_index, int substep, const do
         !audit->args->series.point[time_index].unobserved &&
         substep + 1 == nk_move_count(&audit->args->series, time_index))
         nk_require_adapted(audit->args, &call);
-    nk_check_same_censoring(audit->args->fault +
-                                (observation ? NK_CANNOT_FILTER : NK_CANNOT_SCORE_MOVES),
-                            &call, &trace[0], &trace[1]);
     if (observation)
-        nk_require_same_exact(audit->args->fault + NK_CANNOT_FILTER, NK_FAULT_REVEALS_PARAMETER,
-                              &call, &trace[0], &trace[1], observation);
+        nk_audit_likelihood(audit->args->fault + NK_CANNOT_FILTER, &call, &trace[0], &trace[1],
+                            observation);
+    else
+        nk_check_same_censoring(audit->args->fault + NK_CANNOT_SCORE_MOVES, &call, &trace[0],
+                                &trace[1]);
     for (int which = 0; which < 2; which++)
         for (int i = 0; nk_call_is_valid(&call, &trace[which]) && i < NK_STATE_SIZE; i++)
             audit->inputs[which].state[i] = observation && nestor_finite(observation[i])
@@ -244,9 +218,7 @@ NK_COLD void nk_audit_observation(NkAudit *audit, int time_index) {
     NkTrace alternative;
     nk_trace_data(&call, NULL, observation, &trace);
     nk_trace_data(&other, NULL, observation, &alternative);
-    nk_require_density(fault + NK_CANNOT_FILTER, &call, &trace);
-    nk_require_same_exact(fault + NK_CANNOT_FILTER, NK_FAULT_REVEALS_PARAMETER, &call, &trace,
-                          &alternative, observation);
+    nk_audit_likelihood(fault + NK_CANNOT_FILTER, &call, &trace, &alternative, observation);
     nk_audit_censoring(audit, &call, &trace, observation);
     nk_require_normal(fault + NK_CANNOT_LINEARISE, &call, &trace);
     audit->traits |= nk_is_all_normal(&trace) ? 0 : NK_NON_NORMAL_OBSERVATION;

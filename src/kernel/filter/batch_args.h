@@ -80,13 +80,6 @@ enum {
     NK_CANNOT_RAO_BLACKWELLISE,
     NK_CAPABILITY_COUNT
 };
-/* The traits of a model that the audit sets, as bit flags. */
-enum {
-    NK_HAS_LATENT_NOISE = 1,
-    NK_NON_NORMAL_OBSERVATION = 2,
-    NK_TRIED_UNSET = 4,     /* OBSERVE has been called without the data in its fields */
-    NK_READS_DATA_FIRST = 8 /* calling OBSERVE without the data changed its result */
-};
 
 /* How the audit has found OBSERVE to treat one observed field. The host sets the inputs. A probe
  * calls OBSERVE again with another value in the field. */

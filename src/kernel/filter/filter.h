@@ -18,8 +18,8 @@ enum {
 typedef struct {
     const NkFilterBatchArgs *args;
     int index;
-    NkParticleSet
-        set; /* a method may keep extra rows after the state, and they are resampled too */
+    /* A method may keep extra rows after the state, and they are resampled too. */
+    NkParticleSet set;
     double log_likelihood, ess, lost_at, invalid; /* as in NkFilterStatus */
     NkFault *fault;
     NkParameters parameters;

@@ -178,12 +178,18 @@ typedef struct {
     double *replay_state;
 } NkInnerFilterArgs;
 
-/* Traits: flags for what audits have shown about the observations and the hidden state. */
-enum { NK_INFORMATIVE = 1, NK_NOT_GAUSSIAN = 2, NK_RANDOM_STATE = 4 };
-
-/* A further trait, from audits of episodes or of data: TRANSITION jumps even as dt tends to 0. See
- * nk_probe_step. */
-enum { NK_JUMPS = 1 << 8 };
+/* The traits of a model that the audit sets, as bit flags. */
+enum {
+    NK_HAS_LATENT_NOISE = 1,
+    NK_JUMPS = 2, /* TRANSITION changes the state even as dt tends to 0 */
+    /* From episodes: */
+    NK_INFORMATIVE = 4,  /* an unknown changes the distribution of an observation */
+    NK_NOT_GAUSSIAN = 8, /* and not only the mean of a normal one */
+    /* From data: */
+    NK_NON_NORMAL_OBSERVATION = 16,
+    NK_TRIED_UNSET = 32,     /* OBSERVE has been called without the data in its fields */
+    NK_READS_DATA_FIRST = 64 /* calling OBSERVE without the data changed its result */
+};
 
 /* The arguments of episode_advance: one step of episodes that each have true parameter values. */
 typedef struct {

@@ -127,6 +127,10 @@ NESTOR_INLINE bool nk_check_samples_kept(NkFault *fault, const NkCall *call, con
     return true;
 }
 
+NESTOR_INLINE bool nk_check_density(NkFault *fault, const NkCall *call, const NkTrace *trace) {
+    return nk_check_sampled_once(fault, call, trace) && nk_check_samples_kept(fault, call, trace);
+}
+
 /* Whether OBSERVE cannot run without data, and so gives no predictions: it has a `factor`, or it
  * may loop or index by the field NK_CONTROL_FIELD. */
 #define NK_OBSERVE_NEEDS_DATA (NK_FACTOR_LINE > 0 || NK_CONTROL_FIELD >= 0)
@@ -181,79 +185,6 @@ NESTOR_INLINE bool nk_same_limits(NestorDistribution a, NestorDistribution b) {
 NESTOR_INLINE bool nk_same_distribution(NestorDistribution a, NestorDistribution b) {
     return a.family == b.family && nestor_base(a).family == nestor_base(b).family &&
            nk_same(a.a, b.a) && nk_same(a.b, b.b) && nk_same(a.c, b.c) && nk_same_limits(a, b);
-}
-
-NESTOR_INLINE bool nk_is_noiseless(const NestorSite *site) {
-    return !site->line || nestor_distribution_is_point(site->distribution);
-}
-
-NESTOR_INLINE double nk_noiseless_value(const NkTrace *trace, int field) {
-    const NestorSite *site = &trace->site[field];
-    return site->line ? nestor_traits(site->distribution).point : trace->fields[field];
-}
-
-/* Whether a field has no noise in either trace, and yet differs between them. */
-NESTOR_INLINE bool nk_differs_without_noise(const NkTrace *first, const NkTrace *second,
-                                            int field) {
-    return nk_is_noiseless(&first->site[field]) && nk_is_noiseless(&second->site[field]) &&
-           !nk_same(nk_noiseless_value(first, field), nk_noiseless_value(second, field));
-}
-
-/* A value at a censoring limit has a probability, and one just inside has a density. The two cannot
- * be compared, so the limits of a continuous field must be the same for every particle. */
-NESTOR_INLINE bool nk_check_same_censoring(NkFault *fault, const NkCall *call, const NkTrace *trace,
-                                           const NkTrace *alternative) {
-    for (int i = 0; i < nk_field_count(call->block); i++) {
-        NestorDistribution distribution = trace->site[i].distribution;
-        if (trace->site[i].line && alternative->site[i].line && nestor_has_limits(distribution) &&
-            distribution.family == NESTOR_CENSORED &&
-            !nestor_traits(distribution).support.discrete &&
-            alternative->site[i].distribution.family == NESTOR_CENSORED &&
-            !nk_same_limits(distribution, alternative->site[i].distribution))
-            return nk_raise(fault, NK_FAULT_MOVING_LIMITS, call, trace, i);
-    }
-    return true;
-}
-
-/* Whether a call of INITIAL or TRANSITION drew anything, apart from the fields that `observation`
- * gives, if it is not NULL. An sd of 0 does not count. */
-NESTOR_INLINE bool nk_has_latent_noise(const NkCall *call, const NkTrace *trace,
-                                       const double *observation) {
-    bool random = !nk_check_sampled_once(NULL, call, trace);
-    for (int i = 0; i < NK_STATE_SIZE; i++)
-        random |=
-            !nk_is_noiseless(&trace->site[i]) && !(observation && nestor_finite(observation[i]));
-    return random;
-}
-
-/* Scores a simulated observation under the call that generated it, and under an alternative with
- * other unknowns. It is a fault if a noiseless field tells the two apart. Adds to `traits` what the
- * noisy fields show. */
-NESTOR_NOINLINE bool nk_audit_call(const NkCall *call, const NkCall *alternative_call,
-                                   const double *observation, int *traits, NkFault *fault) {
-    NkTrace actual;
-    NkTrace alternative;
-    nk_trace(call, NULL, observation, &actual);
-    nk_trace(alternative_call, NULL, observation, &alternative);
-    if (!nk_check_sampled_once(fault, alternative_call, &alternative) ||
-        !nk_check_same_censoring(fault, call, &actual, &alternative))
-        return false;
-    for (int i = 0; i < nk_field_count(call->block); i++) {
-        NestorDistribution distribution = actual.site[i].distribution;
-        bool noiseless = nk_is_noiseless(&actual.site[i]);
-        if (noiseless != nk_is_noiseless(&alternative.site[i]))
-            return nk_raise(fault, NK_FAULT_SAMPLED_SOMETIMES, call,
-                            noiseless ? &alternative : &actual, i);
-        if (nk_differs_without_noise(&actual, &alternative, i))
-            return nk_raise(fault, NK_FAULT_REVEALS_PARAMETER, call, &actual, i);
-        if (!noiseless && !nk_same_distribution(distribution, alternative.site[i].distribution)) {
-            bool gaussian = nestor_is_normal(distribution) &&
-                            distribution.family == alternative.site[i].distribution.family &&
-                            distribution.b == alternative.site[i].distribution.b;
-            *traits |= NK_INFORMATIVE | (gaussian || call->step == 0 ? 0 : NK_NOT_GAUSSIAN);
-        }
-    }
-    return true;
 }
 
 /* Records a fault at the first of the steps [first, last] where the log density under `parameters`

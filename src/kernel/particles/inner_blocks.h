@@ -1,16 +1,9 @@
-/* Runs the model's blocks over an inner particle set in which each particle has its own state.
- * `nestor check` reports a model as vectorised if the loops over lanes in this file and in
- * move_lanes.h are. */
+/* Runs the model's blocks over an inner particle set in which each particle has its own state. */
 #ifndef NK_PARTICLES_INNER_BLOCKS_H
 #define NK_PARTICLES_INNER_BLOCKS_H
 
 #include "kernel/particles/inner_set.h"
-#include "kernel/particles/move_lanes.h"
-
-NESTOR_INLINE NkBlockInputs nk_particle_inputs(const NkBlockInputs *shared, NkParticleSet set,
-                                               int lane) {
-    return NK_HIDDEN_SIZE > 0 ? nk_with_state(shared, set.state, set.size, lane) : *shared;
-}
+#include "kernel/particles/score_lanes.h"
 
 /* No normals are buffered, since the replays of a deterministic state would never use them. */
 NESTOR_INLINE NkOperands nk_inner_operands(const NkInnerUpdate *update, const NkParameters *known) {
@@ -23,49 +16,21 @@ NK_HOT NkMoveOutcome nk_move_inner(const NkInnerUpdate *update, const NkParamete
     return nk_move_particles(nk_inner_operands(update, known), pass, NULL);
 }
 
-NESTOR_INLINE double nk_is_unset(double value) {
-    return nestor_bits(value) == NK_UNSET_BITS ? 1.0 : 0.0;
-}
-
-/* 0, or -inf if a block that gave `value` cannot have generated `observed`: a noiseless field
- * differs, or only one of the two is unset. Doubles stand for booleans, since GCC cannot vectorise
- * a mix of conditions that vary by lane and conditions that do not. */
-NESTOR_INLINE double nk_log_match(double value, double observed, double observed_is_unset) {
-    return (fabs(value - observed) > 1e-9 * fabs(observed) ? -INFINITY : 0) +
-           (fabs(nk_is_unset(value) - observed_is_unset) > 0.5 ? -INFINITY : 0);
-}
-
 NESTOR_INLINE void nk_score_states_by(NkBlock block, const NkInnerUpdate *update,
                                       double density_penalty) {
-    const NkParticleSet set = update->set;
     const NkParameters known = nk_known_parameters(&update->model->problem);
     const NkBlockInputs shared = nk_observation_inputs(update->model, update->row, update->last);
-    double *log_density = update->scratch->log_increment;
-    double *residual = update->scratch->residual;
     NkObservation given;
-    NkObservation unset; /* 1 if unset, 0 if observed, and NaN if missing for another reason */
+    NkObservation unset;
     for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
         double observed = nk_observation(&update->model->paths, update->row, update->last)[i];
         given.field[i] = observed == observed ? observed : NAN;
         unset.field[i] =
             observed == observed || nk_is_unset(observed) > 0 ? nk_is_unset(observed) : NAN;
     }
-    NK_MODEL_LANES (lane, set.size & -NK_VECTOR) {
-        NkParameters parameters = nk_with_unknowns(&known, set.value, set.size, lane);
-        NkBlockInputs inputs = nk_particle_inputs(&shared, set, lane);
-        NkObservation out;
-        NkObservation noise = {{0}};
-        NestorContext context =
-            nestor_context(NESTOR_SCORE, NK_OBSERVED_SIZE, out.field, given.field, noise.field,
-                           NULL, NULL, log_density[lane]);
-        nk_call_block(block, &context, &inputs, &parameters);
-#pragma GCC unroll 64
-        for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
-            context.log_density += nk_log_match(out.field[i], given.field[i], unset.field[i]);
-            NK_ROW(residual, i, set.size)[lane] = noise.field[i];
-        }
-        log_density[lane] = context.log_density - density_penalty * context.dimension;
-    }
+    NkScoring scoring = {NESTOR_SCORE, given.field, unset.field, density_penalty,
+                         update->scratch->residual};
+    nk_score_lanes(nk_inner_operands(update, &known), block, &shared, scoring);
 }
 
 /* Scores the observation at the update's last step, into scratch->log_increment and

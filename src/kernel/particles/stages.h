@@ -36,6 +36,12 @@ NESTOR_INLINE NkBlockInputs nk_with_state(const NkBlockInputs *shared, const dou
     return inputs;
 }
 
+/* Without OBSERVE the state is not hidden, and `shared` already holds it. */
+NESTOR_INLINE NkBlockInputs nk_particle_inputs(const NkBlockInputs *shared, NkParticleSet set,
+                                               int lane) {
+    return NK_HIDDEN_SIZE > 0 ? nk_with_state(shared, set.state, set.size, lane) : *shared;
+}
+
 NESTOR_INLINE NkParameters nk_lane_parameters(const NkParameters *shared, bool per_particle,
                                               const double *value, int size, int lane) {
     return per_particle ? nk_with_unknowns(shared, value, size, lane) : *shared;

@@ -11,7 +11,7 @@ void audit_reserve(Memory *memory, const Problem *problem);
 Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t seed);
 
 /* Collective. Refuses a model whose observations have no density. Sets NK_INFORMATIVE,
- * NK_NOT_GAUSSIAN and NK_RANDOM_STATE in *traits, where they apply. */
+ * NK_NOT_GAUSSIAN and NK_HAS_LATENT_NOISE in *traits, where they apply. */
 Status audit_density(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
 
 /* Collective. For a model with inputs, finds whether a transition can be subdivided. Sets *traits

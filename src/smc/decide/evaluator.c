@@ -305,7 +305,7 @@ static bool found_random_state(const Evaluator *evaluator) {
     for (int i = 0; i < evaluator->islands.workers; i++) {
         int traits = 0;
         backend->download(backend, &traits, evaluator->episodes[i].args.traits, sizeof traits);
-        found |= (traits & NK_RANDOM_STATE) != 0;
+        found |= (traits & NK_HAS_LATENT_NOISE) != 0;
     }
     return comm_any(found);
 }
