@@ -16,10 +16,10 @@ MPIRUN := $(CURDIR)/scripts/launch-ranks
 ctest = ctest --test-dir $1 --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 pytest = NESTOR_BUILD=$1 PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest tests -q -rfEs -n $(JOBS) $(PYTEST_FLAGS)
 
-SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers calibration choosing learning cluster ranks python-calls)
+SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers calibration choosing learning cluster ranks python-calls odes)
 
 .PHONY: all develop sanitized test test-all test-sanitized demo bundle lint format clean python-tools \
-        bench $(SCRIPTED) bench-hierarchical bench-network bench-solving bench-avx2 bench-gpu
+        sundials bench $(SCRIPTED) bench-hierarchical bench-network bench-solving bench-avx2 bench-gpu
 
 all:
 	@scripts/packages --list build
@@ -61,7 +61,7 @@ bundle:
 	@bundle/pack $(BUILD)
 
 lint: develop
-	@scripts/packages --install lint python
+	@scripts/packages --install lint peers python
 	@scripts/python-tools $(BUILD)/venv bench/requirements-lint.txt
 	scripts/lint $(BUILD)
 
@@ -81,6 +81,10 @@ bench:
 
 $(SCRIPTED) bench-hierarchical: bench-%: all python-tools
 	$(BENCH)/$(subst -,_,$*).py --nestor $(PROGRAM)
+
+bench-odes: sundials
+sundials:
+	@scripts/packages --install peers
 
 # With whichever JAX is installed, since it must match the machine's CUDA.
 bench-gpu: all

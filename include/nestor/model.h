@@ -17,6 +17,9 @@ struct nestor_INPUT;
 #define INPUT(...) NESTOR_DECLARE(INPUT, __VA_ARGS__)
 #define COUNTERS(...) NESTOR_DECLARE(COUNTERS, __VA_ARGS__)
 
+/* A PDE has a RATE too, with other arguments. */
+#define NESTOR_IF_PDE(...)
+
 /* The context's name doubles as the compiler's error message when a helper function uses
  * `sample`. */
 #define NESTOR_CONTEXT nestor_randomness_belongs_in_a_block
@@ -29,6 +32,9 @@ struct nestor_INPUT;
               NESTOR_COMMON_INPUTS)
 #define NESTOR_IMPULSE_AS(name)                                                                    \
     void name(struct nestor_STATE *next NESTOR_UNUSED, NESTOR_READS(STATE, x),                     \
+              NESTOR_READS(ACTION, u), NESTOR_COMMON_INPUTS)
+#define NESTOR_RATE_AS(name)                                                                       \
+    void name(struct nestor_STATE *rate NESTOR_UNUSED, NESTOR_READS(STATE, x),                     \
               NESTOR_READS(ACTION, u), NESTOR_COMMON_INPUTS)
 #define NESTOR_TRANSITION_AS(name)                                                                 \
     void name(NestorContext *NESTOR_CONTEXT NESTOR_UNUSED,                                         \
@@ -45,18 +51,21 @@ struct nestor_INPUT;
 
 #define NESTOR_INITIAL_ARGUMENTS(context, SET) context, SET(x), p, in, t
 #define NESTOR_IMPULSE_ARGUMENTS(context, SET) SET(next), x, u, p, in, t
+#define NESTOR_RATE_ARGUMENTS(context, SET) SET(rate), x, u, p, in, t
 #define NESTOR_TRANSITION_ARGUMENTS(context, SET) context, SET(next), x, u, p, in, t, dt
 #define NESTOR_OBSERVE_ARGUMENTS(context, SET) context, SET(y), x, u, p, in, t
 #define NESTOR_REWARD_ARGUMENTS(context, SET) x, u, p, in, t, last
 
 #define NESTOR_INITIAL_SIGNATURE NESTOR_INLINE NESTOR_INITIAL_AS(nestor_initial)
 #define NESTOR_IMPULSE_SIGNATURE NESTOR_INLINE NESTOR_IMPULSE_AS(nestor_impulse)
+#define NESTOR_RATE_SIGNATURE NESTOR_INLINE NESTOR_RATE_AS(nestor_rate)
 #define NESTOR_TRANSITION_SIGNATURE NESTOR_INLINE NESTOR_TRANSITION_AS(nestor_transition)
 #define NESTOR_OBSERVE_SIGNATURE NESTOR_INLINE NESTOR_OBSERVE_AS(nestor_observe)
 #define NESTOR_REWARD_SIGNATURE NESTOR_INLINE NESTOR_REWARD_AS(nestor_reward)
 
 #define INITIAL NESTOR_BLOCK(INITIAL)
 #define IMPULSE NESTOR_BLOCK(IMPULSE)
+#define RATE NESTOR_BLOCK(RATE)
 #define TRANSITION NESTOR_BLOCK(TRANSITION)
 #define OBSERVE NESTOR_BLOCK(OBSERVE)
 #define REWARD NESTOR_BLOCK(REWARD)

@@ -11,6 +11,7 @@ struct nestor_FIELDS;
 
 enum { X_LOW, X_HIGH, Y_LOW, Y_HIGH, Z_LOW, Z_HIGH };
 
+#define NESTOR_IF_PDE(...) __VA_ARGS__
 #define NESTOR_WRITES(name) struct nestor_FIELDS *name NESTOR_UNUSED
 #define NESTOR_COMMON_INPUTS                                                                       \
     NESTOR_READS(PARAMS, p), double t NESTOR_UNUSED, double x NESTOR_UNUSED,                       \

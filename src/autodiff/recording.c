@@ -275,6 +275,8 @@ static void record_graph(void *scratch) {
 const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *tape) {
     static const NkSymbolicHost host = {apply,      compare, sample_value, draw_value,
                                         add_factor, escape,  stop};
+    if (problem->model->block_line[NK_RATE])
+        return "has a RATE, whose steps depend on the unknowns";
     SCOPED_ARENA(scratch);
     recorder = ARENA_NEW(&scratch, Recorder, 1);
     recorder->problem = problem;

@@ -34,4 +34,7 @@ Status binding_read_episodes(Arena *arena, const Tree *run, const Settings *sett
  * form. */
 void binding_write(Arena *arena, const Tree *run, const Model *model, Tree *root);
 
+/* Sets what the integrator of RATE takes from the settings. */
+void binding_read_integration(const Settings *settings, Problem *problem);
+
 #endif

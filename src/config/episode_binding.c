@@ -91,6 +91,12 @@ static Status bind_interval(Arena *arena, const Tree *run, const char *name, Pro
     return STATUS_OK;
 }
 
+void binding_read_integration(const Settings *settings, Problem *problem) {
+    problem->step_is_given = settings_given(settings, "time.step");
+    problem->tolerance =
+        settings_given(settings, "time.tolerance") ? settings->time.tolerance : 1e-6;
+}
+
 static Status bind_time(Arena *arena, const Tree *run, const Settings *settings, Problem *problem) {
     IntervalSetting interval = settings->time.interval;
     problem->interval = interval.length;
@@ -101,6 +107,7 @@ static Status bind_time(Arena *arena, const Tree *run, const Settings *settings,
         return BAD_INPUT(entry_section_location(run, "time.step"),
                          "time.step cuts an interval into %g transitions; the limit is %d",
                          substeps, PROBLEM_MAX_SUBSTEPS);
+    binding_read_integration(settings, problem);
     problem->start = settings->time.start.time;
     problem->substeps = (int)substeps;
     problem->horizon = settings->time.horizon;

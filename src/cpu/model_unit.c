@@ -16,4 +16,9 @@ NK_WANTED_KERNELS(NK_CPU_KERNEL)
 #include "kernel/model/inline_math.h"
 #include "kernel/model/watched_blocks.h"
 
+/* GCC unrolls a nest of loops only after it has tried to vectorise the loop around them. */
+#ifdef NK_UNROLLS_MODEL
+#define for _Pragma("GCC unroll 32") for
+#endif
+
 #include "nestor_model/nestor_model.h"

@@ -67,6 +67,11 @@ NESTOR_INLINE NkRange nk_chunk(int index, int total) {
     return nk_subrange(index, NK_CHUNK, total);
 }
 
+#define NK_AT_LEAST_ONE(size) ((size) > 0 ? (size) : 1)
+
+/* An array of doubles as one of the model's structs. */
+#define NK_AS(word, values) ((const struct nestor_##word *)(values))
+
 /* Row `row` of a matrix whose rows hold `length` values. */
 #define NK_ROW(matrix, row, length) ((matrix) + (size_t)(row) * (size_t)(length))
 #define NK_CELL(matrix, row, length, column) (NK_ROW(matrix, row, length)[column])

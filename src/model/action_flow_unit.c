@@ -3,7 +3,7 @@
  * nothing depends on them:
  *
  *   nk_impulse_reads_I  IMPULSE may read element I
- *   nk_later_reads_I    TRANSITION or OBSERVE may read it */
+ *   nk_later_reads_I    RATE, TRANSITION or OBSERVE may read it */
 #include "model_shape.h"
 
 #define NK_DECLARE_MARKS(i)                                                                        \
@@ -21,6 +21,7 @@ NK_EACH_ELEMENT(NK_DECLARE_MARKS)
     u = (const void *)(double[]) {                                                                 \
         NK_EACH_ELEMENT(NK_LATER_READS)                                                            \
     }
+#define NK_MARK_RATE NK_MARK_TRANSITION
 #define NK_MARK_OBSERVE NK_MARK_TRANSITION
 #define NK_MARK_INITIAL
 #define NK_MARK_REWARD

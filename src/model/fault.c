@@ -99,11 +99,12 @@ static Status explain_data_mismatch(const Problem *problem, const NkFault *fault
     Location observe = model_location(model, model->block_line[NK_OBSERVE]);
     int line = series->origin[fault->step].line;
     if (fault->kind == NK_FAULT_ACTION_REPLACED)
-        return BAD_INPUT((Location){series->path, series->origin[fault->step - 1].line},
-                         "this row's %s is replaced by that of line %d, at the same time, before "
-                         "TRANSITION has read it. Put what was applied in the last row of that "
-                         "time, and 0 in the others, or apply an event such as a dose in IMPULSE",
-                         model->action.elements.name[fault->field], line);
+        return BAD_INPUT(
+            (Location){series->path, series->origin[fault->step - 1].line},
+            "this row's %s is replaced by that of line %d, at the same time, before "
+            "RATE or TRANSITION has read it. Put what was applied in the last row of that "
+            "time, and 0 in the others, or apply an event such as a dose in IMPULSE",
+            model->action.elements.name[fault->field], line);
     const char *field = model->observation.elements.name[fault->field];
     if (fault->kind == NK_FAULT_UNSAMPLED)
         return BAD_INPUT(observe,
@@ -202,12 +203,39 @@ static Status explain_missing_density(const Problem *problem, const NkFault *fau
     }
 }
 
+static Status explain_integration(Arena *arena, const Problem *problem, const NkFault *fault) {
+    Location location = model_location(problem->model, problem->model->block_line[NK_RATE]);
+    const char *when = fault_context(arena, problem, fault);
+    if (fault->field == NK_RATE_NOT_FINITE)
+        return FAILED(location,
+                      "RATE is not finite at t = %.10g, in the interval that starts %s; check its "
+                      "formulas over the priors and the actions' ranges",
+                      fault->value, when);
+    if (fault->field == NK_STEP_UNDERFLOW)
+        return FAILED(location,
+                      "RATE cannot be integrated past t = %.10g, in the interval that starts %s. "
+                      "There the solution blows up, or leaves the range of a function such as "
+                      "sqrt, or a rate keeps switching",
+                      fault->value, when);
+    return FAILED(
+        location,
+        "RATE took %d steps to reach only t = %.10g, in the interval that starts %s. Set time.step "
+        "to cut a long interval, or raise time.tolerance, or smooth a rate that keeps switching%s",
+        NK_MAX_ODE_STEPS, fault->value, when,
+        problem->model->state.elements.count > NK_MAX_STIFF_SIZE_ON_GPU
+            ? arena_printf(arena, ". The stiff method takes at most %d fields, or %d on a GPU",
+                           NK_MAX_STIFF_SIZE, NK_MAX_STIFF_SIZE_ON_GPU)
+            : "");
+}
+
 static Status explain(const Problem *problem, const NkFault *fault) {
     SCOPED_ARENA(arena);
     const Model *model = problem->model;
     if (fault->kind == NK_FAULT_UNSAMPLED || fault->kind == NK_FAULT_NEVER_SAMPLED ||
         fault->kind == NK_FAULT_ACTION_REPLACED)
         return explain_data_mismatch(problem, fault);
+    if (fault->kind == NK_FAULT_NOT_INTEGRATED)
+        return explain_integration(&arena, problem, fault);
     if (problem->series && fault->kind == NK_FAULT_UNEXPLAINED)
         return explain_zero_likelihood(&arena, problem, fault);
     Location location =

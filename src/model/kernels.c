@@ -51,6 +51,10 @@ static bool has_filter_kernels(const Recipe *recipe) {
     return strstr(recipe->shape, "NK_WITH_BOOTSTRAP 1");
 }
 
+static bool has_rate(const Recipe *recipe) {
+    return strstr(recipe->shape, "NK_HAS_RATE 1") && strstr(recipe->shape, "NK_STATE_SIZE");
+}
+
 /* Counts the lines of the vectoriser's report that name `file` and contain `note`. */
 static int count_notes(Bytes notes, const char *file, const char *note) {
     int count = 0;
@@ -59,39 +63,66 @@ static int count_notes(Bytes notes, const char *file, const char *note) {
     return count;
 }
 
-/* The hot loops are in known files, and their number does not depend on the model. A note in column
- * 5 is about one of the outermost loops of a function. */
-static bool is_vectorised(const Recipe *recipe, Bytes notes) {
+/* A note in column 5 is about one of the outermost loops of a function. */
+static const char MISSED[] = ":5: missed: couldn't vectorize loop";
+static const char VECTORISED[] = ":5: optimized: loop vectorized";
+
+/* The hot loops are in known files, and their number does not depend on the model. */
+static bool blocks_are_vectorised(const Recipe *recipe, Bytes notes) {
     const char *moves = "kernel/particles/move_lanes.h:";
     const char *scores = "kernel/particles/score_lanes.h:";
-    const char *missed = ":5: missed: couldn't vectorize loop";
-    const char *done = ":5: optimized: loop vectorized";
     if (has_filter_kernels(recipe))
-        return !count_notes(notes, moves, missed) && !count_notes(notes, scores, missed);
+        return !count_notes(notes, moves, MISSED) && !count_notes(notes, scores, MISSED);
     if (strstr(recipe->shape, "NK_WITH_DESIGN 1"))
-        return count_notes(notes, "kernel/design/score.h:", done) >= 2;
-    return count_notes(notes, moves, done) >= 2 && count_notes(notes, scores, done) >= 1;
+        return count_notes(notes, "kernel/design/score.h:", VECTORISED) >= 2;
+    return count_notes(notes, moves, VECTORISED) >= 2 &&
+           count_notes(notes, scores, VECTORISED) >= 1;
 }
 
+/* One way to compile the kernels. Either flag may be NULL. */
+typedef struct {
+    const char *blocks_flag, *rate_flag;
+    bool rate_is_vectorised; /* output; true if there is no RATE */
+} Variant;
+
 static Status compile_with(Arena *arena, const Recipe *recipe, BuildFolders folders,
-                           const char *flag, Build *build) {
-    const char *report =
-        has_filter_kernels(recipe) ? "-fopt-info-vec-missed" : "-fopt-info-vec-optimized";
+                           Variant *variant, Build *build) {
+    const char *flags[4] = {"-fopt-info-vec-optimized-missed", variant->blocks_flag};
+    flags[variant->blocks_flag ? 2 : 1] = variant->rate_flag;
     Bytes notes;
-    TRY(compiler_build(arena, recipe, folders, (const char *const[]){report, flag, NULL}, build,
-                       &notes));
-    build->vectorised = is_vectorised(recipe, notes);
+    TRY(compiler_build(arena, recipe, folders, flags, build, &notes));
+    variant->rate_is_vectorised =
+        !has_rate(recipe) || count_notes(notes, "kernel/ode/rate_lanes.h:", VECTORISED) > 0;
+    build->vectorised = variant->rate_is_vectorised && blocks_are_vectorised(recipe, notes);
     return STATUS_OK;
 }
 
 /* Whether model_shape.h sets `flag` (see kernel/model/watched_blocks.h) for any block that a filter
- * calls. */
+ * calls in its own loops. */
 static bool any_filter_block_has(Arena *arena, const Recipe *recipe, const char *flag) {
     bool found = false;
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
-        found |= block != NK_REWARD && strstr(recipe->shape, arena_printf(arena, "%s_%s 1", flag,
-                                                                          model_block_name(block)));
+        found |=
+            block != NK_REWARD && block != NK_RATE &&
+            strstr(recipe->shape, arena_printf(arena, "%s_%s 1", flag, model_block_name(block)));
     return found;
+}
+
+/* The integrator runs particles side by side only if RATE vectorises. For that, the model's loops
+ * are unrolled by force, unless some have no known end. A pragma in the model or its headers
+ * clashes with that, so the attempt may fail. */
+static Status compile_for_rate(Arena *arena, const Recipe *recipe, BuildFolders folders,
+                               Variant *variant, Build *build) {
+    if (!strstr(recipe->shape, "NK_LOOPS_RATE 1") && !strstr(recipe->shape, "NK_TOO_WIDE")) {
+        bool unrolls = !any_filter_block_has(arena, recipe, "NK_LOOPS") &&
+                       !strstr(recipe->source->text.data, "pragma");
+        variant->rate_flag = unrolls ? "-DNK_UNROLLS_MODEL" : NULL;
+        if (compile_with(arena, recipe, folders, variant, build) == STATUS_OK &&
+            variant->rate_is_vectorised)
+            return STATUS_OK;
+    }
+    variant->rate_flag = "-DNK_SCALAR_RATE";
+    return compile_with(arena, recipe, folders, variant, build);
 }
 
 /* A filter whose blocks may loop is compiled as scalar code. Any other that fails to vectorise is
@@ -100,15 +131,19 @@ static bool any_filter_block_has(Arena *arena, const Recipe *recipe, const char 
  * kernel/particles/move_lanes.h is tried. */
 static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, Build *build) {
     bool loops = has_filter_kernels(recipe) && any_filter_block_has(arena, recipe, "NK_LOOPS");
-    TRY(compile_with(arena, recipe, folders, loops ? "-DNK_SCALAR" : NULL, build));
+    Variant variant = {.blocks_flag = loops ? "-DNK_SCALAR" : NULL};
+    TRY((has_rate(recipe) ? compile_for_rate : compile_with)(arena, recipe, folders, &variant,
+                                                             build));
     if (build->vectorised || loops || !has_filter_kernels(recipe) ||
         strstr(recipe->shape, "NK_TOO_WIDE"))
         return STATUS_OK;
-    if (any_filter_block_has(arena, recipe, "NK_INDEXES"))
-        return compile_with(arena, recipe, folders, "-DNK_SCALAR", build);
+    bool indexes = any_filter_block_has(arena, recipe, "NK_INDEXES");
+    if (!indexes && !variant.rate_is_vectorised)
+        return STATUS_OK;
+    variant.blocks_flag = indexes ? "-DNK_SCALAR" : "-DNK_DISGUISED";
     Build retry = *build;
-    TRY(compile_with(arena, recipe, folders, "-DNK_DISGUISED", &retry));
-    *build = retry.vectorised ? retry : *build;
+    TRY(compile_with(arena, recipe, folders, &variant, &retry));
+    *build = indexes || retry.vectorised ? retry : *build;
     return STATUS_OK;
 }
 

@@ -41,7 +41,8 @@ Location model_location(const Model *model, int line) {
 }
 
 const char *model_block_name(NkBlock block) {
-    static const char *const name[] = {"INITIAL", "TRANSITION", "OBSERVE", "REWARD", "IMPULSE"};
+    static const char *const name[] = {"INITIAL", "TRANSITION", "OBSERVE",
+                                       "REWARD",  "IMPULSE",    "RATE"};
     return name[block];
 }
 
@@ -269,7 +270,7 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     model->reads_fields[PDE_INITIAL] = library.build.initial_reads_f;
     model->reads_fields[PDE_BOUNDARY] = library.build.boundary_reads_f;
     model->is_pde = find_outline(arena, &library, "FIELDS")->line || model->pde_line[PDE_FLUX] ||
-                    model->pde_line[PDE_RATE];
+                    (model->pde_line[PDE_RATE] && !find_outline(arena, &library, "STATE")->line);
     const struct {
         const char *word;
         FieldGroup *group;
@@ -287,6 +288,7 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     Names imported = symbols_imported(arena, library.build.library);
     model->uses_dt = names_find(imported, "nk_dt_of_transition") >= 0;
     model->transition_uses_time = names_find(imported, "nk_time_of_transition") >= 0;
+    model->rate_uses_time = names_find(imported, "nk_time_of_RATE") >= 0;
     model->observe_uses_time = names_find(imported, "nk_time_of_observe") >= 0;
     model->has_state_noise = names_find(imported, "nk_context_of_INITIAL") >= 0 ||
                              names_find(imported, "nk_context_of_TRANSITION") >= 0;

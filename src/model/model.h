@@ -27,7 +27,7 @@ typedef struct {
 /* Which blocks may read one element of the action. As in FieldFlow, false is a proof. */
 typedef struct {
     bool by_impulse;
-    bool later; /* by TRANSITION or OBSERVE, for as long as the action is the latest */
+    bool later; /* by RATE, TRANSITION or OBSERVE, for as long as the action is the latest */
 } ActionReads;
 
 typedef enum { PDE_INITIAL, PDE_BOUNDARY, PDE_FLUX, PDE_RATE, PDE_BLOCKS } PdeBlock;
@@ -45,7 +45,7 @@ typedef struct {
     int block_line[NK_BLOCK_COUNT];     /* 0 for a block that the model lacks */
     int factor_line;                    /* the line of the first `factor` in OBSERVE, or 0 */
     bool uses_dt, observe_uses_time;    /* whether TRANSITION uses dt, and OBSERVE uses t */
-    bool transition_uses_time;
+    bool transition_uses_time, rate_uses_time;
     bool has_limits;         /* some distribution is censored or truncated */
     bool has_state_noise;    /* INITIAL or TRANSITION samples, draws or has a `factor` */
     bool observe_is_watched; /* OBSERVE may loop for ever, or index out of range */

@@ -79,8 +79,9 @@ __attribute__((const, weak)) double nk_time_of_BOUNDARY(double t), nk_time_of_FL
 #define NK_MARK_REWARD
 #define NK_MARK_IMPULSE
 #define NK_MARK_COORDINATES(word)                                                                  \
-    t = nk_time_of_##word(t), x = nk_position_of_##word(x), y = nk_position_of_##word(y),          \
-    z = nk_position_of_##word(z)
+    t = nk_time_of_##word(t)                                                                       \
+        NESTOR_IF_PDE(, x = nk_position_of_##word(x), y = nk_position_of_##word(y),                \
+                      z = nk_position_of_##word(z))
 #define NK_MARK_BOUNDARY NK_MARK_COORDINATES(BOUNDARY)
 #define NK_MARK_FLUX NK_MARK_COORDINATES(FLUX)
 #define NK_MARK_RATE NK_MARK_COORDINATES(RATE)

@@ -164,6 +164,21 @@ static NkCovariates upload_covariates(Memory *memory, NkCovariates covariates, i
     return covariates;
 }
 
+/* A step from a state at rest could pass over a pulse in time. So unless the user has set a step, a
+ * RATE that reads t takes at least this many steps in the longest series or episode. */
+static double longest_rate_step(const Problem *problem) {
+    enum { MIN_STEPS = 200 };
+    const TimeSeries *series = problem->series;
+    double duration = series ? 0 : problem->interval * problem->horizon;
+    for (int i = 0, first = 0; series && i < series->length; i++) {
+        first = series->point[i].substeps == 0 ? i : first;
+        duration = fmax(duration, series->point[i].time - series->point[first].time);
+    }
+    return problem->model->rate_uses_time && !problem->step_is_given && duration > 0
+               ? duration / MIN_STEPS
+               : INFINITY;
+}
+
 NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows) {
     const Model *model = problem->model;
     NkPaths sizes = {.horizon = problem->horizon,
@@ -184,6 +199,7 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                     .joint = upload_joint(memory, problem->joint),
                     .covariates =
                         upload_covariates(memory, problem->covariates, model->input.elements.count),
+                    .integration = {problem->tolerance, longest_rate_step(problem)},
                     .start = problem->start,
                     .interval = problem->interval,
                     .substeps = problem->substeps,

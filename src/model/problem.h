@@ -41,6 +41,8 @@ typedef struct {
     double max_step;        /* the largest dt of a transition */
     int substeps;           /* transitions in the longest interval */
     bool cuts_steps;        /* transitions are cut at the times of the inputs */
+    bool step_is_given;     /* by time.step */
+    double tolerance;       /* of the integrator of RATE */
     int horizon;
     bool observe_start;
     int linear_size;   /* state elements that filter.linear declares linear */

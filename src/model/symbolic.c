@@ -308,6 +308,29 @@ static void add_factor(NkSymbol log_density, int line, int number) {
     current->path.result_hash = symbol_hash(current->path.result_hash, log_density);
 }
 
+/* The solution depends on its start in whatever way Euler's steps do, once a further step changes
+ * no field's form or sources. */
+static void integrate(SymbolicBlocks *blocks, NkSymbol *state) {
+    const NkSymbolicCall *call = &blocks->call;
+    NkSymbol step = symbol_variable(FORM_CONSTANT, 0, -3, 0);
+    for (bool changed = true; changed;) {
+        symbolic_blocks_prepare(blocks, NK_RATE, state);
+        call->clock[0] = symbol_variable(FORM_CONSTANT, FROM_TIME, -3, 1);
+        for (int i = 0; i < blocks->model->input.elements.count; i++)
+            call->input[i] = symbol_variable(FORM_CONSTANT, FROM_TIME, -4, i);
+        for (int i = 0; i < call->field_count; i++)
+            call->fields[i] = symbol_number(0);
+        symbolic_blocks_call(blocks, NK_RATE);
+        changed = false;
+        for (int i = 0; i < call->field_count; i++) {
+            NkSymbol next = apply(NK_ADD, state[i], apply(NK_MULTIPLY, step, call->fields[i]));
+            changed |= symbol_form(next) != symbol_form(state[i]) ||
+                       symbol_sources(next) != symbol_sources(state[i]);
+            state[i] = next;
+        }
+    }
+}
+
 /* Returns whether the block ran to its end. */
 static bool run_path(Explorer *explorer, NkBlock block, int number) {
     const NkSymbolicCall *call = &explorer->executor->blocks.call;
@@ -370,6 +393,7 @@ SymbolicExecutor *symbolic_load(Arena *arena, const Model *model) {
     SymbolicExecutor *executor = ARENA_NEW(arena, SymbolicExecutor, 1);
     if (!symbolic_blocks_load(arena, model, &host, &executor->blocks))
         return NULL;
+    executor->blocks.integrate = integrate;
     int max_fields = executor->blocks.max_fields;
     executor->explorer = ARENA_NEW(arena, Explorer, 1);
     executor->explorer->executor = executor;

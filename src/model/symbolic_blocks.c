@@ -43,6 +43,7 @@ static void allocate_arguments(Arena *arena, SymbolicBlocks *blocks) {
     for (int i = 0; i < PARTS; i++)
         call->count += parts[i].count;
     NkSymbol *given = ARENA_NEW(arena, NkSymbol, call->count);
+    blocks->moved = ARENA_NEW(arena, NkSymbol, model->state.elements.count);
     call->values = ARENA_NEW(arena, NkSymbol, call->count);
     for (int i = 0, offset = 0; i < PARTS; offset += parts[i++].count) {
         *parts[i].given = given + offset;
@@ -103,7 +104,16 @@ void symbolic_blocks_set_time(SymbolicBlocks *blocks, const Problem *problem, in
             (NkSymbol){NK_CELL(series->action, time_index, series->action_size, i), 0};
 }
 
-static void call_entry(SymbolicBlocks *blocks, NkBlock block) {
+void symbolic_blocks_prepare(SymbolicBlocks *blocks, NkBlock block, const NkSymbol *state) {
+    NkSymbolicCall *call = &blocks->call;
+    const Model *model = blocks->model;
+    call->field_count = (block == NK_OBSERVE ? model->observation : model->state).elements.count;
+    memcpy(call->values, blocks->inputs.fields, (size_t)call->count * sizeof(NkSymbol));
+    for (int i = 0; state && i < call->field_count; i++)
+        call->fields[i] = call->state[i] = state[i];
+}
+
+void symbolic_blocks_call(SymbolicBlocks *blocks, NkBlock block) {
     NkWatch *watch = context_watch();
     watch->calls++;
     watch->block = model_block_name(block);
@@ -113,17 +123,17 @@ static void call_entry(SymbolicBlocks *blocks, NkBlock block) {
 }
 
 void symbolic_blocks_run(SymbolicBlocks *blocks, NkBlock block) {
-    NkSymbolicCall *call = &blocks->call;
-    const Model *model = blocks->model;
-    call->field_count = (block == NK_OBSERVE ? model->observation : model->state).elements.count;
-    memcpy(call->values, blocks->inputs.fields, (size_t)call->count * sizeof(NkSymbol));
-    if (block == NK_TRANSITION && blocks->impulse) {
-        call_entry(blocks, NK_IMPULSE);
-        /* A call spoils all but the fields, which come first. */
-        memcpy(call->state, blocks->inputs.state,
-               (size_t)(call->count - blocks->max_fields) * sizeof(NkSymbol));
-        memcpy(call->state, call->fields, (size_t)call->field_count * sizeof(NkSymbol));
+    symbolic_blocks_prepare(blocks, block, NULL);
+    if (block == NK_TRANSITION) {
+        if (blocks->impulse)
+            symbolic_blocks_call(blocks, NK_IMPULSE);
+        if (blocks->tied)
+            return;
+        memcpy(blocks->moved, blocks->call.fields,
+               (size_t)blocks->call.field_count * sizeof(NkSymbol));
+        if (blocks->entry[NK_RATE])
+            blocks->integrate(blocks, blocks->moved);
+        symbolic_blocks_prepare(blocks, block, blocks->moved);
     }
-    if (block != NK_TRANSITION || !blocks->tied)
-        call_entry(blocks, block);
+    symbolic_blocks_call(blocks, block);
 }

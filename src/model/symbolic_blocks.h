@@ -14,13 +14,16 @@ typedef struct {
     NkSymbol *clock; /* t and dt */
 } SymbolicInputs;
 
-typedef struct {
+typedef struct SymbolicBlocks {
     const Model *model;
     int max_fields; /* the most that any block sets */
     SymbolicInputs inputs;
     bool impulse, tied;  /* as in NkBlockInputs */
     NkSymbolicCall call; /* after a call, its fields are as the block left them */
     void (*entry[NK_BLOCK_COUNT])(const NkSymbolicCall *call);
+    /* Takes `state` through RATE. The owner sets it, if the model has that block. */
+    void (*integrate)(struct SymbolicBlocks *blocks, NkSymbol *state);
+    NkSymbol *moved; /* [state fields] between the parts of a transition */
 } SymbolicBlocks;
 
 Recipe symbolic_blocks_recipe(Arena *arena, const Model *model);
@@ -36,8 +39,14 @@ bool symbolic_blocks_load(Arena *arena, const Model *model, const NkSymbolicHost
 void symbolic_blocks_set_time(SymbolicBlocks *blocks, const Problem *problem, int time_index,
                               int substep);
 
-/* Calls a block, and before TRANSITION any IMPULSE. One that the model lacks leaves its fields
- * unchanged. A callback that leaves by longjmp must clear the thread's NkWatch.block. */
+/* Sets the arguments of `call` from the inputs, with the state replaced unless `state` is NULL. A
+ * call spoils them. */
+void symbolic_blocks_prepare(SymbolicBlocks *blocks, NkBlock block, const NkSymbol *state);
+void symbolic_blocks_call(SymbolicBlocks *blocks, NkBlock block);
+
+/* Prepares and calls a block, and before TRANSITION any IMPULSE and RATE. One that the model lacks
+ * leaves its fields unchanged. A callback that leaves by longjmp must clear the thread's
+ * NkWatch.block. */
 void symbolic_blocks_run(SymbolicBlocks *blocks, NkBlock block);
 
 #endif

@@ -277,6 +277,7 @@ NESTOR_NOINLINE void nk_draw_exits(int count, NkReal *out, int line) {
 #define NK_STEP_ARGUMENTS                                                                          \
     (void *)call->fields, (void *)call->state, (void *)call->action, NK_COMMON_ARGUMENTS
 #define NK_ENTRY_IMPULSE NK_ENTRY(IMPULSE, NK_STEP_ARGUMENTS)
+#define NK_ENTRY_RATE NK_ENTRY(RATE, NK_STEP_ARGUMENTS)
 #define NK_ENTRY_TRANSITION                                                                        \
     NK_ENTRY(TRANSITION, NULL, NK_STEP_ARGUMENTS, ((NkReal *)call->clock)[1])
 #define NK_ENTRY_OBSERVE NK_ENTRY(OBSERVE, NULL, NK_STEP_ARGUMENTS)

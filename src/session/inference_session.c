@@ -19,6 +19,7 @@ Status inference_session_bind(InferenceSession *session, const char *command,
                          "`%s` needs data; name a CSV file, as in `data: flow.csv`", command);
     TRY(binding_read_parameters(run->arena, run->run_file, &run->posterior, preference,
                                 &run->problem));
+    binding_read_integration(&run->settings, &run->problem);
     TRY(data_file_read(run, forecast));
     /* `check` and the like bind a command that they will not run. A bad output is refused later. */
     const char *output = NULL;
@@ -203,9 +204,11 @@ void inference_session_summarise(const InferenceSession *session, Summary *summa
     if (inference->failures.invalid == 0)
         return;
     summary_number(summary, "invalid.filters", inference->failures.invalid);
+    summary_number(summary, "invalid.particles", inference->failures.particles);
     summary_text(summary, "invalid.first", inference->failures.first_invalid);
-    summary_line(
-        summary,
-        "\nIn %.0f filters some particle met a bad number, and lost its weight. The first:\n%s",
-        inference->failures.invalid, inference->failures.first_invalid);
+    summary_line(summary,
+                 "\nIn %.0f filters some particle met a bad number, and lost its weight (%.0f in "
+                 "all). The first:\n%s",
+                 inference->failures.invalid, inference->failures.particles,
+                 inference->failures.first_invalid);
 }

@@ -106,6 +106,10 @@ static Status require_matching_model_kind(const Run *run) {
         return BAD_INPUT(location,
                          "`solve` takes a model with FIELDS, from <nestor/pde.h>; for this one, "
                          "use `simulate`, or start from `nestor example burgers`");
+    if (settings_given(&run->settings, "time.tolerance") && !run->model.block_line[NK_RATE])
+        return BAD_INPUT(run_location(run, "time.tolerance"),
+                         "time.tolerance is for the integrator of RATE, and this model has no such "
+                         "block; remove it");
     for (const char *const *key = pde_keys; *key; key++)
         if (settings_given(&run->settings, *key))
             return BAD_INPUT(run_location(run, *key),

@@ -39,6 +39,9 @@
 #define NK_HAS_OBSERVE 0
 #define NK_HAS_REWARD 1
 #define NK_HAS_IMPULSE 1
+#define NK_HAS_RATE 1
+#define NK_LOOPS_RATE 0
+#define NK_INDEXES_RATE 1
 #define nk_distribution_normal(...) NK_DISTRIBUTION(NORMAL, __VA_ARGS__)
 #define nk_distribution_poisson(...) NK_DISTRIBUTION(POISSON, __VA_ARGS__)
 #define NK_LOOPS_INITIAL 0

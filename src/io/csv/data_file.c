@@ -197,7 +197,9 @@ static Status choose_step(Reader *reader) {
     Settings *settings = &run->settings;
     int uneven = -1;
     double gap = first_gap(reader, 1e-4, &uneven);
-    if (is_set(reader, "time.step") || settings->time.interval.action || !run->model.state.line)
+    bool only_rate = run->model.block_line[NK_RATE] && !run->model.block_line[NK_TRANSITION];
+    if (is_set(reader, "time.step") || settings->time.interval.action || !run->model.state.line ||
+        only_rate)
         reader->series->max_step = isnan(settings->time.step) ? INFINITY : settings->time.step;
     else if (is_set(reader, "time.interval"))
         reader->series->max_step = settings->time.interval.length;

@@ -25,13 +25,47 @@ NESTOR_INLINE double nk_score_particle(NkBlock block, const NkObservedStep *obse
     return context.log_density;
 }
 
-/* Adds each particle's log density of one observation to log_density[particles.count]. */
-NESTOR_INLINE void nk_score_step(NkBlock block, NkParameters known, NkObservedStep observed,
-                                 NkParameterParticles particles, double *log_density) {
+/* Adds each particle's log density of one observation to log_density[particles.count]. If
+ * `residual` is given, it receives [observed fields][stride] the standardised residual of each
+ * normal field, or 0 for any other field. `flow`, unless it is NULL, has integrated RATE for the
+ * particles. */
+NESTOR_INLINE void nk_score_range(NkBlock block, NkParameters known, NkObservedStep observed,
+                                  NkParameterParticles particles, const NkFlow *flow,
+                                  double *log_density, double *residual) {
     NK_MODEL_LANES (lane, particles.count & -NK_VECTOR) {
         NkParameters parameters = nk_with_unknowns(&known, particles.value, particles.stride, lane);
-        log_density[lane] =
-            nk_score_particle(block, &observed, &parameters, log_density[lane], NULL);
+        NkObservation noise = {{0}};
+        if (flow)
+            nk_flow_take(flow, lane, &observed.inputs);
+        log_density[lane] = nk_score_particle(block, &observed, &parameters, log_density[lane],
+                                              residual ? noise.field : NULL);
+#pragma GCC unroll 64
+        for (int i = 0; i < (residual ? NK_OBSERVED_SIZE : 0); i++)
+            NK_CELL(residual, i, particles.stride, lane) = noise.field[i];
+    }
+}
+
+/* As nk_score_range, with any RATE integrated first. */
+NESTOR_INLINE void nk_score_step(NkBlock block, NkParameters known, NkObservedStep observed,
+                                 NkParameterParticles particles, double *log_density,
+                                 double *residual) {
+    if (!NK_FLOWS_IN_LANES || block != NK_TRANSITION) {
+        nk_score_range(block, known, observed, particles, NULL, log_density, residual);
+        return;
+    }
+    NkFlow flow;
+    for (int first = 0; first < (particles.count & -NK_VECTOR); first += NK_ODE_WIDTH) {
+        NkParameterParticles range = {particles.value + first, particles.stride, NK_ODE_WIDTH};
+        NK_MODEL_LANES (lane, NK_ODE_WIDTH) {
+            NkParameters parameters = nk_with_unknowns(&known, range.value, range.stride, lane);
+            nk_flow_put(&flow, lane, &observed.inputs, &parameters, 1);
+        }
+        nk_flow_run(&flow, &observed.inputs);
+        if (residual)
+            nk_score_range(block, known, observed, range, &flow, log_density + first,
+                           residual + first);
+        else
+            nk_score_range(block, known, observed, range, &flow, log_density + first, NULL);
     }
 }
 
@@ -51,11 +85,10 @@ NK_HOT void nk_score_observations(const NkModelArgs *shared, int row, int first,
         nk_score_step(block, known,
                       nk_observed_step(&args, row, step, block,
                                        NK_ROW(observation, step - first, NK_OBSERVED_SIZE)),
-                      particles, log_density);
+                      particles, log_density, NULL);
 }
 
-/* Sets log_density[count] for one step, and residual[observed fields][stride] to the standardised
- * residual of each normal field, or 0 for any other field. */
+/* Sets log_density[count] and the residuals for one step. */
 NK_HOT void nk_score_with_residuals(const NkModelArgs *args, int row, int step,
                                     NkParameterParticles particles, double *log_density,
                                     double *residual) {
@@ -65,15 +98,7 @@ NK_HOT void nk_score_with_residuals(const NkModelArgs *args, int row, int step,
     NkBlock block = nk_observation_block(1);
     const NkObservedStep observed =
         nk_observed_step(args, row, step, block, nk_observation(&args->paths, row, step));
-    NK_MODEL_LANES (lane, particles.count & -NK_VECTOR) {
-        NkParameters parameters = nk_with_unknowns(&known, particles.value, particles.stride, lane);
-        NkObservation noise = {{0}};
-        log_density[lane] =
-            nk_score_particle(block, &observed, &parameters, log_density[lane], noise.field);
-#pragma GCC unroll 64
-        for (int i = 0; i < NK_OBSERVED_SIZE; i++)
-            NK_ROW(residual, i, particles.stride)[lane] = noise.field[i];
-    }
+    nk_score_step(block, known, observed, particles, log_density, residual);
 }
 
 /* The first step that has an observation, in a model with no hidden state. */
@@ -87,7 +112,7 @@ NK_HOT void nk_score_steps(const NkModelArgs *args, int row, int first, int last
         const NkObservedStep start =
             nk_observed_step(args, row, 0, NK_INITIAL, nk_observation(&args->paths, row, 0));
         nk_score_step(NK_INITIAL, nk_known_parameters(&args->problem), start, particles,
-                      log_density);
+                      log_density, NULL);
     }
     nk_score_observations(args, row, first, last, nk_observation(&args->paths, row, first),
                           particles, log_density);

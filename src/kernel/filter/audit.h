@@ -46,8 +46,9 @@ NK_COLD void nk_audit_simulation(const NkAudit *audit, const NkCall *call, const
     NkTrace other;
     nk_check_no_flaw(fault + NK_CANNOT_SIMULATE, NESTOR_USES_FACTOR, call, trace);
     /* A loop up to a count might never end at a fractional state. */
-    bool may_loop =
-        call->block == NK_OBSERVE ? NK_LOOPS_OBSERVE : NK_LOOPS_TRANSITION | NK_LOOPS_IMPULSE;
+    bool may_loop = call->block == NK_OBSERVE
+                        ? NK_LOOPS_OBSERVE
+                        : NK_LOOPS_TRANSITION | NK_LOOPS_IMPULSE | NK_LOOPS_RATE;
     if (call->block == NK_INITIAL || may_loop || !nk_call_is_valid(call, trace))
         return;
     for (int i = 0; i < NK_N; i++)

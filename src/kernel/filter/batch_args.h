@@ -40,8 +40,12 @@ typedef struct {
         double max_change;   /* the farthest, in sds, that a Kalman smoother's pass moved a mean */
     };
     double lost_at; /* if lost: the time index that no particle explained */
-    double invalid; /* 1 if some particle met a NaN or an invalid distribution */
+    /* The particles that met a NaN or an invalid distribution in the last launch, plus
+     * NK_INVALID_EARLIER if any did before. */
+    double invalid;
 } NkFilterStatus;
+
+#define NK_INVALID_EARLIER 0.5
 
 /* A step summary describes one filter at one time, for the host. It holds this header, then
  * NK_MOMENTS values for each column, then the weights of a small sample, and then that sample

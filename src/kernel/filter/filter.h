@@ -80,6 +80,7 @@ NESTOR_INLINE NkFilter nk_open_filter(const NkFilterBatchArgs *args, int index) 
     NkFilterStatus start = {0, 1, {1}, 0, 0};
     NkFilter filter =
         nk_filter_with_status(args, index, args->first == 0 ? start : args->status[index]);
+    filter.invalid = filter.invalid > 0 ? NK_INVALID_EARLIER : 0;
     if (args->first == 0 && nk_is_leader())
         filter.fault->kind = NK_NO_FAULT;
     return filter;
@@ -174,6 +175,7 @@ NESTOR_INLINE NkBlockInputs nk_move_inputs(const NkFilterBatchArgs *args, int ti
                                            int substep) {
     NkTimePoint point = args->series.point[time_index];
     NkBlockInputs inputs = nk_empty_inputs();
+    inputs.integration = args->model.problem.integration;
     inputs.dt = point.dt;
     inputs.tied = nk_is_tied(&args->series, time_index);
     inputs.impulse = NK_HAS_IMPULSE && point.impulse && substep == 0;

@@ -59,8 +59,19 @@ NESTOR_INLINE NkLaneCall nk_lane_call(const NkLaneCalls *calls, NkBlock block,
 NESTOR_INLINE void nk_move_in_lanes(const NkLaneCalls *calls, NkBlock block,
                                     NkLaneOutputs *outputs) {
     const NkBlockInputs inputs = calls->inputs;
+    const bool flows = NK_FLOWS_IN_LANES && block == NK_TRANSITION;
+    NkFlow flow;
+    if (flows) {
+        NK_EACH (lane, NK_ODE_WIDTH) {
+            NkLaneCall one = nk_lane_call(calls, block, &inputs, lane % NK_WIDTH);
+            nk_flow_put(&flow, lane, &one.inputs, &one.parameters, 1);
+        }
+        nk_flow_run(&flow, &inputs);
+    }
     NK_MODEL_LANES (lane, NK_WIDTH) {
         NkLaneCall one = nk_lane_call(calls, block, &inputs, lane);
+        if (flows)
+            nk_flow_take(&flow, lane, &one.inputs);
         double next[NK_MAX_DIM];
         NestorContext context =
             nestor_context(NESTOR_FROM_NOISE, NK_N, next, one.noise, NULL, NULL, NULL, 0);

@@ -70,11 +70,13 @@ NK_STAGE double nk_screen_increments(NkFilter *filter, const NkBlockPass *pass, 
     nk_sync();
     if (peak < 0)
         return peak;
-    filter->invalid = 1;
+    double dropped = 0;
     NK_SCALAR_LANES (lane, filter->set.size) {
-        filter->set.weight[lane] =
-            filter->log_increment[lane] < INFINITY ? filter->set.weight[lane] : 0;
+        bool drops = filter->set.weight[lane] > 0 && !(filter->log_increment[lane] < INFINITY);
+        filter->set.weight[lane] = drops ? 0 : filter->set.weight[lane];
+        dropped += drops;
     }
+    filter->invalid += nk_team_sum(dropped);
     return filter->args->strict ? -INFINITY : nk_max_increment(filter);
 }
 

@@ -4,11 +4,10 @@
 #define NK_MODEL_BLOCKS_H
 
 #include "kernel/model/model_args.h"
+#include "kernel/ode/integrator.h"
 #include "model_shape.h"
 
 #include <nestor/model.h>
-
-#define NK_AT_LEAST_ONE(size) ((size) > 0 ? (size) : 1)
 
 /* Without an OBSERVE block, the state itself is observed and nothing is hidden. */
 enum {
@@ -49,10 +48,15 @@ typedef struct {
     double tied;             /* 1 between observations at the same time: TRANSITION is skipped */
     double impulse;          /* 1 in the first transition after an action: IMPULSE runs before it */
     const NkFieldRule *rule; /* [observed fields] when there are data */
+    NkCovariates covariates; /* for RATE, which follows them through the transition */
+    NkIntegration integration;
+    bool flowed;    /* IMPULSE and RATE have already been applied to `state` */
+    double failure; /* if so, NaN where RATE could not be integrated, and otherwise 0 */
 } NkBlockInputs;
 
 NESTOR_INLINE NkBlockInputs nk_empty_inputs(void) {
-    NkBlockInputs inputs = {{0}, {0}, {0}, 0, 0, 0, 0, NULL};
+    NkBlockInputs inputs = {{0},    {0},   {0}, 0, 0, 0, 0, NULL, {0, false, NULL, NULL},
+                            {0, 0}, false, 0};
     return inputs;
 }
 
@@ -60,6 +64,8 @@ NESTOR_INLINE void nk_set_time(NkBlockInputs *inputs, const NkCovariates *covari
     inputs->time = time;
     if (NK_INPUT_SIZE > 0)
         nk_interpolate(covariates, time, inputs->input, NK_INPUT_SIZE);
+    if (NK_INPUT_SIZE > 0 && NK_HAS_RATE)
+        inputs->covariates = *covariates;
 }
 
 /* An observation that the block leaves unset is missing. It holds this signalling NaN, which any
@@ -173,6 +179,7 @@ NESTOR_INLINE bool nk_is_observed(const NkProblem *problem, int step) {
 NESTOR_INLINE NkBlockInputs nk_block_inputs(const NkModelArgs *args, int row, int step,
                                             NkBlock block, const double *state) {
     NkBlockInputs inputs = nk_empty_inputs();
+    inputs.integration = args->problem.integration;
     nk_set_time(&inputs, &args->problem.covariates,
                 nk_time(args, row, block == NK_TRANSITION ? step - 1 : step));
     if (block == NK_TRANSITION)
@@ -222,8 +229,6 @@ NESTOR_INLINE NkObservedStep nk_observed_step(const NkModelArgs *args, int row, 
         observed.observation.field[i] = observation[i];
     return observed;
 }
-
-#define NK_AS(word, values) ((const struct nestor_##word *)(values))
 
 NESTOR_INLINE bool nk_has_data(NkBlock block, const NestorContext *context) {
     return block == NK_OBSERVE &&
@@ -294,21 +299,88 @@ NESTOR_INLINE void nk_call_impulse(double *next, const NkBlockInputs *inputs,
 #endif
 }
 
-/* IMPULSE draws nothing, so the methods can take it as a part of the transition that follows. */
-NESTOR_INLINE void nk_call_transition(NestorContext *context, const NkBlockInputs *inputs,
-                                      const NkParameters *parameters) {
-    nk_call_impulse(context->fields, inputs, parameters);
-#if NK_HAS_TRANSITION
-    double after_impulse[NK_STATE_SIZE];
+/* A vector loop cannot hold the integrator's loop over steps. So a transition of NK_ODE_WIDTH
+ * particles has three parts: nk_flow_put for each, which runs IMPULSE; nk_flow_run; and then, in
+ * the vector loop, nk_flow_take before the call of the block. */
+enum { NK_FLOWS_IN_LANES = NK_ODE_WIDTH > 1 };
+
+NESTOR_INLINE void nk_flow_put(NkFlow *flow, int lane, const NkBlockInputs *inputs,
+                               const NkParameters *parameters, double wanted) {
+    double state[NK_AT_LEAST_ONE(NK_STATE_SIZE)];
 #pragma GCC unroll 64
-    for (int i = 0; i < (NK_HAS_IMPULSE ? NK_STATE_SIZE : 0); i++)
-        after_impulse[i] = context->fields[i];
+    for (int i = 0; i < NK_STATE_SIZE; i++)
+        state[i] = inputs->state[i];
+    nk_call_impulse(state, inputs, parameters);
+#pragma GCC unroll 64
+    for (int i = 0; i < (NK_HAS_RATE ? NK_STATE_SIZE : 0); i++)
+        NK_FIELD(flow->step.state, i)[lane] = state[i];
+#pragma GCC unroll 256
+    for (int i = 0; i < NK_PARAMS_SIZE; i++)
+        flow->parameters[i][lane] = parameters->value[i];
+    flow->wanted[lane] = wanted;
+}
+
+NESTOR_INLINE void nk_flow_run(NkFlow *flow, const NkBlockInputs *common) {
+    NkFlowInterval interval = {
+        common->integration, common->covariates, {0}, common->time, common->dt};
+    for (int i = 0; i < NK_ACTION_SIZE; i++)
+        interval.action[i] = common->action[i];
+    nk_integrate(flow, &interval);
+}
+
+NESTOR_INLINE void nk_flow_take(const NkFlow *flow, int lane, NkBlockInputs *inputs) {
+#pragma GCC unroll 64
+    for (int i = 0; i < (NK_HAS_RATE ? NK_STATE_SIZE : 0); i++)
+        inputs->state[i] = NK_FIELD(flow->step.state, i)[lane];
+    inputs->flowed = true;
+    inputs->failure = flow->status[lane] > 0 ? NAN : 0;
+}
+
+/* Integrates one particle, whose result is in lane 0. */
+NESTOR_NOINLINE void nk_flow_alone(NkFlow *flow, const NkBlockInputs *inputs,
+                                   const NkParameters *parameters) {
+    NK_EACH (lane, NK_ODE_WIDTH) {
+        nk_flow_put(flow, lane, inputs, parameters, 1);
+    }
+#if NK_ODE_WIDTH > 1 && NK_INDEXES_RATE
+    double rate[NK_STATE_SIZE] = {0};
+    nestor_rate((struct nestor_STATE *)rate, NK_AS(STATE, inputs->state),
+                NK_AS(ACTION, inputs->action), NK_AS(PARAMS, parameters->value),
+                NK_AS(INPUT, inputs->input), inputs->time);
+#endif
+    nk_flow_run(flow, inputs);
+}
+
+/* IMPULSE and RATE draw nothing, so the methods can take them as the first parts of a transition. A
+ * particle that RATE has failed gets NaN for its state and its log density. */
+NESTOR_INLINE void nk_call_transition(NestorContext *context, const NkBlockInputs *given,
+                                      const NkParameters *parameters) {
+    enum { HAS_FIRST_PARTS = NK_HAS_IMPULSE + NK_HAS_RATE > 0 };
+    NkBlockInputs moved = *given;
+    if (NK_HAS_RATE && !given->flowed) {
+        NkFlow flow;
+        nk_flow_alone(&flow, given, parameters);
+        nk_flow_take(&flow, 0, &moved);
+    } else if (!NK_HAS_RATE) {
+        nk_call_impulse(moved.state, given, parameters);
+    }
+    const NkBlockInputs *inputs = HAS_FIRST_PARTS ? &moved : given;
+#pragma GCC unroll 64
+    for (int i = 0; i < (HAS_FIRST_PARTS ? NK_STATE_SIZE : 0); i++)
+        context->fields[i] = inputs->state[i];
+#if NK_HAS_TRANSITION
     if (!(NK_TIED_TIMES && inputs->tied > 0))
         nestor_transition(context, (struct nestor_STATE *)context->fields,
-                          NK_AS(STATE, NK_HAS_IMPULSE ? after_impulse : inputs->state),
-                          NK_AS(ACTION, inputs->action), NK_AS(PARAMS, parameters->value),
-                          NK_AS(INPUT, inputs->input), inputs->time, inputs->dt);
+                          NK_AS(STATE, inputs->state), NK_AS(ACTION, inputs->action),
+                          NK_AS(PARAMS, parameters->value), NK_AS(INPUT, inputs->input),
+                          inputs->time, inputs->dt);
 #endif
+    if (!NK_HAS_RATE)
+        return;
+    context->log_density += inputs->failure;
+#pragma GCC unroll 64
+    for (int i = 0; i < NK_STATE_SIZE; i++)
+        context->fields[i] += inputs->failure;
 }
 
 /* Runs a block, which sets context->fields. */

@@ -6,6 +6,7 @@
 #include "kernel/lanes.h"
 #include "kernel/model/covariates.h"
 #include "kernel/model/joint_prior.h"
+#include "kernel/ode/integration_args.h"
 #include "kernel/particles/paths.h"
 
 #include <nestor/detail/context.h>
@@ -16,6 +17,7 @@ typedef enum {
     NK_OBSERVE,
     NK_REWARD,
     NK_IMPULSE,
+    NK_RATE,
     NK_BLOCK_COUNT
 } NkBlock;
 
@@ -28,6 +30,7 @@ typedef struct {
     const double *carry_over;
     NkJointPrior joint;
     NkCovariates covariates;
+    NkIntegration integration;
     double start, interval;
     int substeps;    /* transitions in a fixed interval */
     double max_step; /* the longest transition */
@@ -51,6 +54,8 @@ typedef enum {
     NK_NO_FAULT,
     NK_FAULT_FLAW, /* see NkFault.flaw */
     NK_FAULT_NOT_FINITE,
+    /* RATE failed. `field` is an NkIntegrationStatus, and `value` the time that was reached. */
+    NK_FAULT_NOT_INTEGRATED,
     NK_FAULT_WRITTEN_AFTER,
     NK_FAULT_SAMPLED_SOMETIMES, /* an unknown decides whether a field has noise */
     NK_FAULT_REVEALS_PARAMETER, /* an observed field is an exact function of an unknown */

@@ -60,16 +60,30 @@ NESTOR_NOINLINE void nk_trace_noise(const NkCall *call, const double *noise, NkT
     nk_trace_in_mode(NESTOR_FROM_NOISE, call, NULL, noise, trace);
 }
 
-/* The call's block, or IMPULSE if the state that it gave to TRANSITION was already not finite. */
-NESTOR_INLINE NkBlock nk_block_at_fault(const NkCall *call) {
-    if (!NK_HAS_IMPULSE || call->block != NK_TRANSITION)
-        return call->block;
+/* Lays a transition's NaN on IMPULSE or RATE, if the state that TRANSITION got was already bad. */
+NESTOR_INLINE void nk_blame_first_parts(NkFault *fault, const NkCall *call) {
     NkBlockInputs after = *call->inputs;
     nk_call_impulse(after.state, call->inputs, call->parameters);
     for (int i = 0; i < NK_STATE_SIZE; i++)
-        if (nestor_finite(call->inputs->state[i]) && !nestor_finite(after.state[i]))
-            return NK_IMPULSE;
-    return call->block;
+        if (nestor_finite(call->inputs->state[i]) && !nestor_finite(after.state[i])) {
+            fault->kind = NK_FAULT_NOT_FINITE;
+            fault->block = NK_IMPULSE;
+            fault->line = 0;
+            fault->field = i;
+            fault->value = after.state[i];
+            return;
+        }
+    if (!NK_HAS_RATE)
+        return;
+    NkFlow flow;
+    nk_flow_alone(&flow, call->inputs, call->parameters);
+    if (flow.status[0] == NK_INTEGRATED)
+        return;
+    fault->kind = NK_FAULT_NOT_INTEGRATED;
+    fault->block = NK_RATE;
+    fault->line = 0;
+    fault->field = (int)flow.status[0];
+    fault->value = flow.reached[0];
 }
 
 /* Records a fault. Returns false, having done nothing, if `fault` is NULL or the batch already has
@@ -78,7 +92,7 @@ NK_COLD bool nk_record_fault(NkFault *fault, NkFaultKind kind, const NkCall *cal
                              const NkTrace *trace, int field) {
     if (!fault || !nk_claim(&fault->kind, kind))
         return false;
-    fault->block = kind == NK_FAULT_NOT_FINITE ? nk_block_at_fault(call) : call->block;
+    fault->block = call->block;
     fault->step = call->step;
     fault->particle = 0;
     fault->time = call->inputs->time;
@@ -89,6 +103,9 @@ NK_COLD bool nk_record_fault(NkFault *fault, NkFaultKind kind, const NkCall *cal
         fault->distribution = trace->site[field].distribution;
     for (int i = 0; i < NK_PARAMS_SIZE && i < NK_FAULT_PARAMETERS; i++)
         fault->parameters[i] = call->parameters->value[i];
+    if (NK_HAS_IMPULSE + NK_HAS_RATE > 0 && call->block == NK_TRANSITION &&
+        (kind == NK_FAULT_NOT_FINITE || kind == NK_FAULT_NO_DENSITY))
+        nk_blame_first_parts(fault, call);
     return true;
 }
 
@@ -206,7 +223,7 @@ NK_COLD bool nk_diagnose_score(const NkModelArgs *args, int row, int first, int 
             if (!(log_density < INFINITY) || (must_be_possible && log_density == -INFINITY))
                 return nk_raise(args->fault, NK_FAULT_NO_DENSITY, &call, &trace, i);
         }
-        if (step == last)
+        if (step == last || trace.log_density != trace.log_density)
             return nk_raise(args->fault, NK_FAULT_NO_DENSITY, &call, &trace, -1);
     }
     return false;

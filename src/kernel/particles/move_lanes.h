@@ -28,8 +28,15 @@ typedef struct {
     bool try_failed; /* a single-try sampler failed, so nk_redo_nan_lanes must finish the move */
 } NkMoveOutcome;
 
+/* A particle without weight is not integrated, since it may be one that has already failed. */
+NESTOR_INLINE double nk_needs_flow(NkParticleSet set, int lane) {
+    return !set.weight || set.weight[lane] != 0 ? 1 : 0;
+}
+
+/* Moves a range of the particles. `flow`, unless it is NULL, has integrated RATE for them. */
 NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkOperands operands, const NkBlockPass *pass,
-                                          NkBlock block, const double *given) {
+                                          NkBlock block, const double *given, NkRange range,
+                                          const NkFlow *flow) {
     const int size = operands.set.size & -NK_VECTOR;
     const NkParameters shared = *operands.parameters;
     NkBlockInputs common = pass->inputs;
@@ -38,10 +45,16 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkOperands operands, const NkBlockPass
     const uint64_t seed = pass->seed;
     uint64_t nonzero = 0;
     uint64_t failed = 0;
-    NK_MODEL_LANES (lane, size) {
+    NK_MODEL_LANES (offset, range.count) {
+        int lane = range.first + offset;
         NkParameters parameters =
             nk_lane_parameters(&shared, operands.per_particle, operands.set.value, size, lane);
-        NkBlockInputs inputs = nk_with_state(&common, operands.set.state, size, lane);
+        const NkBlockInputs before = nk_with_state(&common, operands.set.state, size, lane);
+        NkBlockInputs inputs = before;
+        if (flow)
+            nk_flow_take(flow, offset, &inputs);
+        else if (NK_HAS_RATE)
+            inputs.flowed = nk_needs_flow(operands.set, lane) == 0;
         nk_make_lane_dependent(&inputs, inputs.state[0]);
         NestorStream stream = nk_move_stream(operands, seed, lane);
         stream.single_try = NK_SIMD_WIDTH > 1;
@@ -57,11 +70,32 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkOperands operands, const NkBlockPass
 #pragma GCC unroll 64
         for (int i = 0; i < NK_STATE_SIZE; i++)
             NK_CELL(operands.set.state, i, size, lane) =
-                log_density < INFINITY ? next[i] : inputs.state[i];
+                log_density < INFINITY ? next[i] : before.state[i];
     }
     /* Single tries are made only on the CPU, so `failed` needs no sum over the team. */
     NkMoveOutcome outcome = {nk_team_sum(nonzero << 1 != 0) == 0, failed != 0};
     return outcome;
+}
+
+NESTOR_INLINE NkMoveOutcome nk_flow_and_move(NkOperands operands, const NkBlockPass *pass,
+                                             const double *given) {
+    const NkParticleSet set = operands.set;
+    NkMoveOutcome all = {true, false};
+    NkFlow flow;
+    NkRange range = {0, NK_ODE_WIDTH};
+    for (; range.first < set.size; range.first += range.count) {
+        NK_MODEL_LANES (offset, NK_ODE_WIDTH) {
+            NkParticleCall particle = nk_particle_call(operands, pass, range.first + offset);
+            nk_flow_put(&flow, offset, &particle.inputs, &particle.parameters, 1);
+        }
+        for (int offset = 0; set.weight && offset < NK_ODE_WIDTH; offset++)
+            flow.wanted[offset] = nk_needs_flow(set, range.first + offset);
+        nk_flow_run(&flow, &pass->inputs);
+        NkMoveOutcome outcome = nk_move_lanes(operands, pass, NK_TRANSITION, given, range, &flow);
+        all.all_zero &= outcome.all_zero;
+        all.try_failed |= outcome.try_failed;
+    }
+    return all;
 }
 
 /* Moves every particle, and sets log_increment. A particle that meets a NaN, or whose single-try
@@ -69,8 +103,11 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkOperands operands, const NkBlockPass
  * points to a local copy of them; otherwise it is NULL. */
 NESTOR_INLINE NkMoveOutcome nk_move_particles(NkOperands operands, const NkBlockPass *pass,
                                               const double *given) {
-    return pass->block == NK_INITIAL ? nk_move_lanes(operands, pass, NK_INITIAL, given)
-                                     : nk_move_lanes(operands, pass, NK_TRANSITION, given);
+    NkRange all = {0, operands.set.size & -NK_VECTOR};
+    if (pass->block == NK_INITIAL)
+        return nk_move_lanes(operands, pass, NK_INITIAL, given, all, NULL);
+    return NK_FLOWS_IN_LANES ? nk_flow_and_move(operands, pass, given)
+                             : nk_move_lanes(operands, pass, NK_TRANSITION, given, all, NULL);
 }
 
 #endif

@@ -47,7 +47,7 @@ NESTOR_INLINE void nk_score_lanes(NkOperands operands, NkBlock block, const NkBl
         NkParameters parameters =
             nk_lane_parameters(&shared, operands.per_particle, operands.set.value, size, lane);
         NkBlockInputs inputs = nk_particle_inputs(common, operands.set, lane);
-        nk_make_lane_dependent(&inputs, operands.set.weight[lane]);
+        nk_make_lane_dependent(&inputs, standardises ? 0 : operands.set.weight[lane]);
         NkObservation out;
         NkObservation noise = {{0}};
         double deferred[3] = {0, 0, 1};

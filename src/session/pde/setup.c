@@ -26,10 +26,19 @@ enum {
 static const double MAX_SAVED_VALUES = 0x1p25;
 
 static Status refuse_non_pde_keys(const Run *run) {
-    static const char *const keys[] = {"time.horizon", "time.interval", "time.observe_start",
-                                       "data.group",   "train",         "evaluate",
-                                       "simulate",     "filter",        "smooth",
-                                       "score",        "islands",       NULL};
+    static const char *const keys[] = {"time.horizon",
+                                       "time.interval",
+                                       "time.observe_start",
+                                       "time.tolerance",
+                                       "data.group",
+                                       "train",
+                                       "evaluate",
+                                       "simulate",
+                                       "filter",
+                                       "smooth",
+                                       "score",
+                                       "islands",
+                                       NULL};
     for (const char *const *key = keys; *key; key++)
         if (settings_given(&run->settings, *key))
             return BAD_INPUT(run_location(run, *key), "'%s' does not apply to a PDE; remove it%s",

@@ -214,7 +214,8 @@ Status filter_batch_gather_status(const FilterBatch *filters) {
         NkFilterStatus filter_status = filters->status[i];
         bool unexplained = filter_status.invalid == 0 && filter_status.log_likelihood == -INFINITY;
         invalid = invalid < 0 && filter_status.invalid > 0 ? i : invalid;
-        failures->invalid += filter_status.invalid;
+        failures->invalid += filter_status.invalid >= 1;
+        failures->particles += floor(filter_status.invalid);
         if (unexplained && filter_status.lost_at >= failures->latest_lost) {
             failures->latest_lost = (int)filter_status.lost_at + 1;
             lost = i;

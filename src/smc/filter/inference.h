@@ -11,7 +11,8 @@ typedef struct FilterMethod FilterMethod;
 
 /* Failures of single filters, which do not end the run. */
 typedef struct {
-    double invalid; /* filters in which some particle met a NaN */
+    double invalid;   /* filters in which some particle met a NaN */
+    double particles; /* that met one */
     char first_invalid[1024];
     int latest_lost; /* 1 + the latest time index that some filter could not explain, or 0 */
     char lost_reason[1024];

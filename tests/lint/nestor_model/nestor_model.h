@@ -14,6 +14,10 @@ IMPULSE {
     next->level += u->push;
 }
 
+RATE {
+    rate->level = -p->leak * x->level;
+}
+
 TRANSITION {
     sample(next->level, normal(p->leak * x->level + dt * p->gain[0] * u->push, 1));
     sample(next->count, poisson(fmax(x->level, in->wind)));

@@ -1,0 +1,23 @@
+/* What the host and the integrator of RATE share. */
+#ifndef NK_ODE_INTEGRATION_ARGS_H
+#define NK_ODE_INTEGRATION_ARGS_H
+
+enum {
+    NK_MAX_ODE_STEPS = 100000, /* attempts, from one stop to the next */
+    NK_MAX_STIFF_SIZE = 512,   /* fields */
+    NK_MAX_STIFF_SIZE_ON_GPU = 32
+};
+
+typedef struct {
+    double tolerance; /* relative */
+    double longest_step;
+} NkIntegration;
+
+typedef enum {
+    NK_INTEGRATED,
+    NK_RATE_NOT_FINITE, /* at the start */
+    NK_STEP_UNDERFLOW,
+    NK_TOO_MANY_STEPS
+} NkIntegrationStatus;
+
+#endif
