@@ -47,6 +47,9 @@ struct nestor_INPUT;
 #define NESTOR_REWARD_AS(name)                                                                     \
     double name(NESTOR_READS(STATE, x), NESTOR_READS(ACTION, u), NESTOR_COMMON_INPUTS,             \
                 bool last NESTOR_UNUSED)
+#define NESTOR_DONE_AS(name)                                                                       \
+    bool name(NESTOR_READS(STATE, x), NESTOR_READS(ACTION, u), NESTOR_COMMON_INPUTS,               \
+              bool last NESTOR_UNUSED)
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define NESTOR_INITIAL_ARGUMENTS(context, SET) context, SET(x), p, in, t
@@ -55,6 +58,7 @@ struct nestor_INPUT;
 #define NESTOR_TRANSITION_ARGUMENTS(context, SET) context, SET(next), x, u, p, in, t, dt
 #define NESTOR_OBSERVE_ARGUMENTS(context, SET) context, SET(y), x, u, p, in, t
 #define NESTOR_REWARD_ARGUMENTS(context, SET) x, u, p, in, t, last
+#define NESTOR_DONE_ARGUMENTS NESTOR_REWARD_ARGUMENTS
 
 #define NESTOR_INITIAL_SIGNATURE NESTOR_INLINE NESTOR_INITIAL_AS(nestor_initial)
 #define NESTOR_IMPULSE_SIGNATURE NESTOR_INLINE NESTOR_IMPULSE_AS(nestor_impulse)
@@ -62,6 +66,7 @@ struct nestor_INPUT;
 #define NESTOR_TRANSITION_SIGNATURE NESTOR_INLINE NESTOR_TRANSITION_AS(nestor_transition)
 #define NESTOR_OBSERVE_SIGNATURE NESTOR_INLINE NESTOR_OBSERVE_AS(nestor_observe)
 #define NESTOR_REWARD_SIGNATURE NESTOR_INLINE NESTOR_REWARD_AS(nestor_reward)
+#define NESTOR_DONE_SIGNATURE NESTOR_INLINE NESTOR_DONE_AS(nestor_done)
 
 #define INITIAL NESTOR_BLOCK(INITIAL)
 #define IMPULSE NESTOR_BLOCK(IMPULSE)
@@ -69,6 +74,7 @@ struct nestor_INPUT;
 #define TRANSITION NESTOR_BLOCK(TRANSITION)
 #define OBSERVE NESTOR_BLOCK(OBSERVE)
 #define REWARD NESTOR_BLOCK(REWARD)
+#define DONE NESTOR_BLOCK(DONE)
 
 /* Pasting a prefix onto the distribution's name leaves `gamma` and `beta` free as field names. */
 #define sample(field, distribution)                                                                \

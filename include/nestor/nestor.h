@@ -198,6 +198,10 @@ typedef struct {
 
 const NestorActorInfo *nestor_actor_info(const NestorActor *actor);
 
+/* An action with `choices` is given as the number of its choice, from 0. This returns that choice's
+ * name, or NULL for any other action or value. */
+const char *nestor_actor_choice(const NestorActor *actor, int action, double value);
+
 /* Starts a new episode. */
 NestorStatus nestor_actor_reset(NestorActor *actor);
 

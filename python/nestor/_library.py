@@ -124,6 +124,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "actor_open": (c_int, c_void_p, POINTER(Options), POINTER(c_void_p)),
     "actor_close": (None, c_void_p),
     "actor_info": (POINTER(ActorInfo), c_void_p),
+    "actor_choice": (c_char_p, c_void_p, c_int, c_double),
     "actor_reset": (c_int, c_void_p),
     "actor_step": (c_int, c_void_p, c_void_p, c_void_p),
     **dict.fromkeys(COMMANDS, (c_int, c_void_p, POINTER(Options))),

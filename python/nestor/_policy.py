@@ -42,8 +42,11 @@ class Policy:
         """Starts a new episode."""
         self._context.check(library.nestor_actor_reset(self._handle))
 
-    def act(self, observation: Mapping[str, float] | None = None) -> dict[str, float]:
-        """Takes the next observation. A field that is left out, or is NaN, is missing."""
+    def act(self, observation: Mapping[str, float] | None = None) -> dict[str, float | str]:
+        """Takes the next observation. A field that is left out, or is NaN, is missing.
+
+        An action with `choices` comes back as the name of its choice.
+        """
         given = {} if observation is None else dict(observation)
         values = [given.pop(name, math.nan) for name in self.observations]
         if given:
@@ -51,4 +54,6 @@ class Policy:
         action = (ctypes.c_double * len(self.actions))()
         observed = (ctypes.c_double * len(values))(*values)
         self._context.check(library.nestor_actor_step(self._handle, observed, action))
-        return dict(zip(self.actions, action, strict=True))
+        names = (library.nestor_actor_choice(self._handle, *item) for item in enumerate(action))
+        chosen = (name.decode() if name else x for name, x in zip(names, action, strict=True))
+        return dict(zip(self.actions, chosen, strict=True))

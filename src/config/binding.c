@@ -191,7 +191,9 @@ static Tree *canonical_copy(Arena *arena, const Tree *entry) {
         return tree_new(arena, TREE_TEXT, distribution_text(arena, distribution));
     Tree *copy = tree_new(arena, entry->kind, entry->text);
     for (const Tree *item = entry->first; item; item = item->next) {
-        Tree *child = canonical_copy(arena, item);
+        bool is_name = entry->key && strcmp(entry->key, "choices") == 0 && tree_is_scalar(item);
+        Tree *child =
+            is_name ? tree_new(arena, item->kind, item->text) : canonical_copy(arena, item);
         child->key = item->key;
         tree_append(copy, child);
     }

@@ -34,6 +34,9 @@ Status binding_read_episodes(Arena *arena, const Tree *run, const Settings *sett
  * form. */
 void binding_write(Arena *arena, const Tree *run, const Model *model, Tree *root);
 
+/* Sets problem->actions. Data need `only_choices`, whose names they hold. */
+Status binding_read_actions(Arena *arena, const Tree *run, bool only_choices, Problem *problem);
+
 /* Sets what the integrator of RATE takes from the settings. */
 void binding_read_integration(const Settings *settings, Problem *problem);
 

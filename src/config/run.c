@@ -30,19 +30,13 @@ Tree *run_full_settings(const Run *run) {
     Tree *root = tree_new(run->arena, TREE_MAP, NULL);
     /* For episodes the NULL ends this list early, since settings_write gives their start and
      * interval whether or not the user did. */
-    const char *const verbatim_keys[] = {"model",
-                                         "priors_from",
-                                         "data",
-                                         "inputs",
-                                         "time.column",
-                                         run->command ? "time.start" : NULL,
-                                         "time.interval",
-                                         "time.tolerance",
-                                         "time.end",
-                                         "grid",
-                                         "solve.probes",
-                                         "filter.against",
-                                         NULL};
+    const char *const verbatim_keys[] = {"model",          "priors_from",
+                                         "data",           "inputs",
+                                         "time.column",    "time.tolerance",
+                                         "time.discount",  run->command ? "time.start" : NULL,
+                                         "time.interval",  "time.end",
+                                         "grid",           "solve.probes",
+                                         "filter.against", NULL};
     const char *const data_keys[] = {"seed", "time.step", "islands.", run->command, NULL};
     const char *const pde_keys[] = {"seed",
                                     "time.step",

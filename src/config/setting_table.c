@@ -58,6 +58,7 @@ const Setting setting_table[] = {
     {"time.interval", TIME_INTERVAL, AT(time.interval), "1", POSITIVE, NO_LIMIT, NULL},
     {"time.step", REAL, AT(time.step), "gap", POSITIVE, NO_LIMIT, NULL},
     {"time.tolerance", REAL, AT(time.tolerance), NULL, 1e-12, 1e-2, NULL},
+    {"time.discount", REAL, AT(time.discount), NULL, POSITIVE, 1, NULL},
     {"time.end", REAL, AT(time.end), NULL, -NO_LIMIT, NO_LIMIT, NULL},
     {"time.horizon", INTEGER, AT(time.horizon), "auto", 1, 1e7, NULL},
     {"time.observe_start", BOOLEAN, AT(time.observe_start), "auto", 0, 0, boolean_names},

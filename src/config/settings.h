@@ -54,7 +54,7 @@ typedef struct {
     struct {
         const char *column;
         TimeSetting start;
-        double step, end, tolerance;
+        double step, end, tolerance, discount;
         IntervalSetting interval;
         int horizon, observe_start;
     } time;

@@ -238,7 +238,11 @@ static const char *changed_setting(const Run *run, const Tree *stored, const Tre
         "data.group",     "data.columns",   "data.decimal", "inputs.interpolate",
         "inputs.columns", "inputs.decimal", "islands",      "grid",
         "data.noise",     "solve",          run->command,   NULL};
-    const char *changed = NULL;
+    /* With data, `actions` matters only for the order of the choices. */
+    const char *changed = run->command && run->problem.actions.table.options > 0
+                              ? first_difference(run, tree_find(stored, "actions"),
+                                                 tree_find(current, "actions"), "actions")
+                              : NULL;
     for (const char *const *key = run->command ? for_data : for_episodes; *key && !changed; key++)
         changed = first_difference(run, tree_find(stored, *key), tree_find(current, *key), *key);
     return changed;

@@ -25,6 +25,7 @@ NK_EACH_ELEMENT(NK_DECLARE_MARKS)
 #define NK_MARK_OBSERVE NK_MARK_TRANSITION
 #define NK_MARK_INITIAL
 #define NK_MARK_REWARD
+#define NK_MARK_DONE
 
 #define NK_COPY(fields) fields
 #define NK_ENTRY_OPENING(word) NK_MARK_##word

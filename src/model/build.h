@@ -30,6 +30,7 @@ typedef struct {
     bool computes_indices; /* set by the outline pass */
     bool converts_to_int;  /* set by the outline pass: the model converts a real to an integer */
     bool has_limits;       /* set by the outline pass: some distribution is censored or truncated */
+    bool has_bounded_support; /* set by the outline pass: some distribution omits some reals */
     bool initial_reads_f, boundary_reads_f; /* set by the outline pass, for a PDE */
     int spill_bytes;      /* on a GPU: bytes of registers that are spilled to memory, or -1 */
     Digest model_digest;  /* of the text and of `headers` */

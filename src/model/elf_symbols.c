@@ -3,8 +3,8 @@
 #include <link.h>
 #include <string.h>
 
-const char *const symbols_block_names[] = {"INITIAL",  "TRANSITION", "OBSERVE", "REWARD", "IMPULSE",
-                                           "BOUNDARY", "FLUX",       "RATE",    NULL};
+const char *const symbols_block_names[] = {"INITIAL", "TRANSITION", "OBSERVE", "REWARD", "IMPULSE",
+                                           "DONE",    "BOUNDARY",   "FLUX",    "RATE",   NULL};
 
 typedef struct {
     size_t count;

@@ -65,6 +65,7 @@ NESTOR_INLINE void nk_use_density(const NestorContext *context) {
 #define NK_BLOCK_IMPULSE(word) NESTOR_IMPULSE_SIGNATURE
 #define NK_BLOCK_RATE(word) NESTOR_RATE_SIGNATURE
 #define NK_BLOCK_REWARD(word) NESTOR_REWARD_SIGNATURE
+#define NK_BLOCK_DONE(word) NESTOR_DONE_SIGNATURE
 #define NESTOR_BLOCK(word) NK_BLOCK_##word(word)
 
 #include "nestor_model/nestor_model.h"

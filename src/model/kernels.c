@@ -103,7 +103,7 @@ static bool any_filter_block_has(Arena *arena, const Recipe *recipe, const char 
     bool found = false;
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         found |=
-            block != NK_REWARD && block != NK_RATE &&
+            block != NK_REWARD && block != NK_DONE && block != NK_RATE &&
             strstr(recipe->shape, arena_printf(arena, "%s_%s 1", flag, model_block_name(block)));
     return found;
 }

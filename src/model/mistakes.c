@@ -6,6 +6,8 @@
 #include "model/rewrite.h"
 #include "model/warnings.h"
 
+#include <nestor/detail/families.h>
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fnmatch.h>
@@ -118,6 +120,16 @@ static bool has_limits(Tokens tokens) {
     return false;
 }
 
+static bool has_bounded_support(Tokens tokens) {
+#define IS_BOUNDED(ID, name, ...)                                                                  \
+    (nestor_traits(nestor_distribution(NESTOR_##ID, 1, 1, 1)).support.has_low &&                   \
+     token_is(token, "nestor_distribution_" #name)) ||
+    for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
+        if (NESTOR_FAMILIES(IS_BOUNDED) token_is(token, "nestor_with_limits"))
+            return true;
+    return false;
+}
+
 /* Gives a unit's tokens after preprocessing, and its make rule. The macros in expanded_unit.c could
  * clash with a correct model, so a preprocessor error only leaves the results empty. */
 static Status preprocess(Arena *arena, const Recipe *recipe, BuildFolders folders, const char *unit,
@@ -170,6 +182,7 @@ static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, 
     build->computes_indices = computes_indices(tokens);
     build->converts_to_int = converts_to_int(tokens);
     build->has_limits = has_limits(tokens);
+    build->has_bounded_support = has_bounded_support(tokens);
     build->initial_reads_f = rewrite_block_reads_f(tokens, "nestor_initial");
     build->boundary_reads_f = rewrite_block_reads_f(tokens, "nestor_boundary");
     TRY(check_calls(tokens, symbols_imported(arena, build->library)));

@@ -41,8 +41,8 @@ Location model_location(const Model *model, int line) {
 }
 
 const char *model_block_name(NkBlock block) {
-    static const char *const name[] = {"INITIAL", "TRANSITION", "OBSERVE",
-                                       "REWARD",  "IMPULSE",    "RATE"};
+    static const char *const name[] = {"INITIAL", "TRANSITION", "OBSERVE", "REWARD",
+                                       "IMPULSE", "RATE",       "DONE"};
     return name[block];
 }
 
@@ -134,7 +134,8 @@ static Status check_pde_blocks(const Model *model) {
 static Status check_blocks(const Model *model) {
     const int *line = model->block_line;
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
-        if (line[block] && block != NK_OBSERVE && block != NK_REWARD && !model->state.line)
+        if (line[block] && block != NK_OBSERVE && block != NK_REWARD && block != NK_DONE &&
+            !model->state.line)
             return BAD_INPUT(model_location(model, line[block]),
                              "%s sets the state; declare STATE(...)", model_block_name(block));
     if (line[NK_IMPULSE] && !model->action.line)
@@ -284,6 +285,7 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         model->block_line[block] = find_outline(arena, &library, model_block_name(block))->line;
     model->has_limits = library.build.has_limits;
+    model->has_bounded_support = library.build.has_bounded_support;
     model->factor_line = first_factor_line(&library);
     Names imported = symbols_imported(arena, library.build.library);
     model->uses_dt = names_find(imported, "nk_dt_of_transition") >= 0;

@@ -46,9 +46,10 @@ typedef struct {
     int factor_line;                    /* the line of the first `factor` in OBSERVE, or 0 */
     bool uses_dt, observe_uses_time;    /* whether TRANSITION uses dt, and OBSERVE uses t */
     bool transition_uses_time, rate_uses_time;
-    bool has_limits;         /* some distribution is censored or truncated */
-    bool has_state_noise;    /* INITIAL or TRANSITION samples, draws or has a `factor` */
-    bool observe_is_watched; /* OBSERVE may loop for ever, or index out of range */
+    bool has_limits;          /* some distribution is censored or truncated */
+    bool has_bounded_support; /* some distribution omits some real numbers */
+    bool has_state_noise;     /* INITIAL or TRANSITION samples, draws or has a `factor` */
+    bool observe_is_watched;  /* OBSERVE may loop for ever, or index out of range */
     /* [observation.elements.count] NULL unless OBSERVE is watched, or has a `factor`. */
     const FieldFlow *field_flow;
     const ActionReads *action_reads; /* [action.elements.count] NULL unless there is an IMPULSE */

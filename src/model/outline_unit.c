@@ -7,7 +7,7 @@
 /* Tentative definitions. Each declaration or block in the model gives one of them its value. */
 const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outline_OBSERVATION,
     nk_outline_INPUT, nk_outline_COUNTERS, nk_outline_INITIAL, nk_outline_TRANSITION,
-    nk_outline_OBSERVE, nk_outline_REWARD, nk_outline_IMPULSE, nk_outline_FIELDS,
+    nk_outline_OBSERVE, nk_outline_REWARD, nk_outline_DONE, nk_outline_IMPULSE, nk_outline_FIELDS,
     nk_outline_BOUNDARY, nk_outline_FLUX, nk_outline_RATE;
 #pragma GCC visibility pop
 
@@ -77,6 +77,7 @@ __attribute__((const, weak)) double nk_time_of_BOUNDARY(double t), nk_time_of_FL
 #define NK_MARK_OBSERVE t = nk_time_of_observe(t)
 #define NK_MARK_INITIAL
 #define NK_MARK_REWARD
+#define NK_MARK_DONE
 #define NK_MARK_IMPULSE
 #define NK_MARK_COORDINATES(word)                                                                  \
     t = nk_time_of_##word(t)                                                                       \

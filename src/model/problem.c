@@ -140,6 +140,11 @@ NkPaths problem_create_paths(Memory *memory, NkPaths sizes, bool variable_interv
     return sizes;
 }
 
+void problem_reset_paths(const Backend *backend, const NkPaths *paths, int rows) {
+    if (paths->ended_at)
+        backend->zero(backend, paths->ended_at, (size_t)rows * sizeof(int));
+}
+
 static NkJointPrior upload_joint(Memory *memory, NkJointPrior joint) {
     size_t count = (size_t)joint.count;
     size_t components = (size_t)joint.mixture.count;
@@ -185,6 +190,7 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                      .observation_size = model_observed(model)->elements.count,
                      .action_size = model->action.elements.count,
                      .interval_action = problem->interval_action};
+    sizes.ended_at = model->block_line[NK_DONE] ? DEVICE_ARRAY(memory, int, 1, rows) : NULL;
     return (NkModelArgs){
         .problem = {.parameters =
                         memory_upload(memory, problem->parameters,
@@ -202,6 +208,7 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                     .integration = {problem->tolerance, longest_rate_step(problem)},
                     .start = problem->start,
                     .interval = problem->interval,
+                    .discount = problem->discount,
                     .substeps = problem->substeps,
                     .max_step = problem->max_step,
                     .cuts_steps = problem->cuts_steps,

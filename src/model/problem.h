@@ -4,6 +4,7 @@
 #define MODEL_PROBLEM_H
 
 #include "base/memory.h"
+#include "model/action_space.h"
 #include "model/joint_prior.h"
 #include "model/model.h"
 #include "model/time_series.h"
@@ -30,12 +31,12 @@ typedef struct {
     int *unknown_index;        /* [unknowns] increasing indices into `parameters` */
     NestorDistribution *prior; /* [unknowns] */
     int *is_target;            /* [unknowns] whether a design seeks information about it */
-    NkActionRange *range;      /* [action elements] */
+    ActionSpace actions;       /* with data, only the choices are known */
     NkJointPrior joint;        /* the prior from priors_from; in host memory, like the covariates */
     JointQuality joint_quality;
     NkCovariates covariates;
     const TimeSeries *series; /* the data; NULL for episodes */
-    double start, interval;
+    double start, interval, discount;
     bool variable_interval; /* an action chooses the time to the next step */
     int interval_action;    /* the element of the action that chooses it */
     double max_step;        /* the largest dt of a transition */
@@ -82,6 +83,9 @@ const char *problem_shape_header(Arena *arena, const Problem *problem);
 
 /* Returns `sizes` with its arrays allocated, for `rows` trajectories. */
 NkPaths problem_create_paths(Memory *memory, NkPaths sizes, bool variable_interval, int rows);
+
+/* Readies the paths for new episodes. */
+void problem_reset_paths(const Backend *backend, const NkPaths *paths, int rows);
 
 /* The arguments of the model's kernels, for batches of up to `rows` trajectories. The caller sets
  * the batch and the step. */

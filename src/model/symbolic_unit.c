@@ -282,6 +282,7 @@ NESTOR_NOINLINE void nk_draw_exits(int count, NkReal *out, int line) {
     NK_ENTRY(TRANSITION, NULL, NK_STEP_ARGUMENTS, ((NkReal *)call->clock)[1])
 #define NK_ENTRY_OBSERVE NK_ENTRY(OBSERVE, NULL, NK_STEP_ARGUMENTS)
 #define NK_ENTRY_REWARD
+#define NK_ENTRY_DONE
 #undef NESTOR_BLOCK
 #define NESTOR_BLOCK(word)                                                                         \
     NK_ENTRY_##word __attribute__((unused)) static NESTOR_##word##_AS(nk_body_##word)

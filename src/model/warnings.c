@@ -44,7 +44,7 @@ static const Rule error_rules[] = {
     {"'nestor_randomness_belongs_in_a_block' undeclared*",
      "`sample`, `draw` and `factor` belong in INITIAL, TRANSITION or OBSERVE, and not in IMPULSE, "
      "RATE, "
-     "REWARD or a helper function"},
+     "REWARD, DONE or a helper function"},
     {"implicit declaration of function 'nestor_limitable_*",
      "this cannot be censored or truncated; give one distribution of the manual's table, other "
      "than von_mises, bernoulli and beta_binomial"},

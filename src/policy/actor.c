@@ -8,14 +8,11 @@ static bool has_attention(const DevicePolicy *device) {
     return device->policy && device->policy->spec.kind == POLICY_ATTENTION;
 }
 
-DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, const NkActionRange *range,
-                                   int action_size) {
+DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, NkActionSpace space) {
     DevicePolicy *device = ARENA_NEW(memory->arena, DevicePolicy, 1);
-    *device =
-        (DevicePolicy){.policy = policy,
-                       .backend = memory->backend,
-                       .action_size = action_size,
-                       .range = memory_upload(memory, range, (size_t)action_size, sizeof *range)};
+    space.range = memory_upload(memory, space.range, (size_t)space.size, sizeof *space.range);
+    space.option = memory_upload(memory, space.option, (size_t)space.options, sizeof(double));
+    *device = (DevicePolicy){.policy = policy, .backend = memory->backend, .space = space};
     if (policy) {
         device->weights = DEVICE_ARRAY(memory, float, 1, policy->weight_count);
         device->centre = DEVICE_ARRAY(memory, double, 1, policy->input_count);
@@ -40,12 +37,12 @@ Actor actor_create(Memory *memory, const DevicePolicy *device, int max_rows, boo
     const Policy *policy = device->policy;
     Actor actor = {.device = device, .stored_steps = learning ? policy->spec.horizon : 1};
     size_t stored_rows = (size_t)actor.stored_steps * (size_t)max_rows;
-    actor.level = DEVICE_ARRAY(memory, float, max_rows, device->action_size);
-    actor.zero_feedback = DEVICE_ARRAY(memory, float, max_rows, device->action_size);
-    actor.mean_score = DEVICE_ARRAY(memory, float, stored_rows, device->action_size);
-    actor.log_sd_score = DEVICE_ARRAY(memory, float, stored_rows, device->action_size);
-    actor.mean_penalty = DEVICE_ARRAY(memory, float, stored_rows, device->action_size);
-    actor.step_total = DEVICE_ARRAY(memory, float, actor.stored_steps, device->action_size);
+    actor.level = DEVICE_ARRAY(memory, float, max_rows, device->space.levels);
+    actor.zero_feedback = DEVICE_ARRAY(memory, float, max_rows, device->space.levels);
+    actor.mean_score = DEVICE_ARRAY(memory, float, stored_rows, device->space.levels);
+    actor.log_sd_score = DEVICE_ARRAY(memory, float, stored_rows, device->space.levels);
+    actor.mean_penalty = DEVICE_ARRAY(memory, float, stored_rows, device->space.levels);
+    actor.step_total = DEVICE_ARRAY(memory, float, actor.stored_steps, device->space.levels);
     actor.moments = DEVICE_ARRAY(memory, double, policy ? policy->input_count : 0, 3);
     actor.gradient = DEVICE_ARRAY(memory, float, 1, learning ? policy->weight_count : 0);
     if (has_network(device))
@@ -64,7 +61,7 @@ void actor_start(Actor *actor, NkBatch batch, NkActionMode mode) {
     if (!has_network(device))
         return;
     backend->zero(backend, actor->level,
-                  (size_t)batch.rows * (size_t)device->action_size * sizeof(float));
+                  (size_t)batch.rows * (size_t)device->space.levels * sizeof(float));
     backend->zero(backend, actor->moments,
                   (size_t)device->policy->input_count * 3 * sizeof(double));
     network_start(&actor->pass, batch.rows);
@@ -72,12 +69,12 @@ void actor_start(Actor *actor, NkBatch batch, NkActionMode mode) {
 
 static float *scores_at(const Actor *actor, float *scores, int step) {
     return NK_ROW(scores, (size_t)(step % actor->stored_steps) * (size_t)actor->batch.rows,
-                  actor->device->action_size);
+                  actor->device->space.levels);
 }
 
 /* A step's entries of the plan, within the weights or within their gradient. */
 static float *plan_at(const DevicePolicy *device, float *weights, int step) {
-    return NK_ROW(weights + policy_plan_offset(device->policy), step, device->action_size);
+    return NK_ROW(weights + policy_plan_offset(device->policy), step, device->space.levels);
 }
 
 static void read_inputs(const Actor *actor, const NkPaths *paths, int step) {
@@ -85,6 +82,7 @@ static void read_inputs(const Actor *actor, const NkPaths *paths, int step) {
     const Policy *policy = device->policy;
     NkInputArgs args = {.rows = actor->batch.rows,
                         .step = step,
+                        .levels = device->space.levels,
                         .count = policy->history_inputs,
                         .stride = policy->network.layer[0].inputs,
                         .compressed = policy->spec.kind != POLICY_LINEAR,
@@ -105,7 +103,7 @@ void actor_act(const Actor *actor, const NkPaths *paths, int step) {
                       .step = step,
                       .paths = *paths,
                       .mode = actor->mode,
-                      .range = device->range,
+                      .space = device->space,
                       .feedback = actor->zero_feedback,
                       .level = actor->level,
                       .mean_score = scores_at(actor, actor->mean_score, step),
@@ -132,19 +130,19 @@ static void plan_and_noise_gradient(const Actor *actor, const float *credit) {
     const Backend *backend = device->backend;
     int rows = actor->batch.rows;
     backend->zero(backend, actor->gradient, device->policy->weight_count * sizeof(float));
-    int actions = device->action_size;
+    int levels = device->space.levels;
     launch_action_gradient(backend,
-                           &(NkActionGradientArgs){actor->stored_steps, rows, actions, credit,
+                           &(NkActionGradientArgs){actor->stored_steps, rows, levels, credit,
                                                    actor->mean_score, actor->log_sd_score,
                                                    actor->mean_penalty});
-    launch_sum_rows(backend, &(NkSumRowsArgs){actor->stored_steps, rows, actions, false,
+    launch_sum_rows(backend, &(NkSumRowsArgs){actor->stored_steps, rows, levels, false,
                                               actor->log_sd_score, actor->step_total});
     launch_sum_rows(backend,
-                    &(NkSumRowsArgs){1, actor->stored_steps, actions, true, actor->step_total,
+                    &(NkSumRowsArgs){1, actor->stored_steps, levels, true, actor->step_total,
                                      actor->gradient + policy_noise_offset(device->policy)});
     /* The plan is a bias for each step. */
     launch_sum_rows(backend,
-                    &(NkSumRowsArgs){actor->stored_steps, rows, actions, true, actor->mean_score,
+                    &(NkSumRowsArgs){actor->stored_steps, rows, levels, true, actor->mean_score,
                                      plan_at(device, actor->gradient, 0)});
 }
 

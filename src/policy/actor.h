@@ -8,14 +8,12 @@
 typedef struct {
     const Policy *policy; /* NULL for a random baseline */
     const Backend *backend;
-    int action_size;
-    const NkActionRange *range;
+    NkActionSpace space;
     float *weights;
     double *centre, *scale;
 } DevicePolicy;
 
-DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, const NkActionRange *range,
-                                   int action_size);
+DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, NkActionSpace space);
 
 /* Call whenever the policy has changed. */
 void device_policy_upload(const DevicePolicy *device);
@@ -28,15 +26,15 @@ typedef struct {
     NkBatch batch;
     NkActionMode mode;
     int stored_steps;
-    float *level;         /* [rows][actions] the last action level; resampling must copy it */
-    float *zero_feedback; /* [rows][actions] zeros */
-    float *mean_score;    /* [stored_steps][rows][actions] see NkActArgs */
-    float *log_sd_score;  /* [stored_steps][rows][actions] */
-    float *mean_penalty;  /* [stored_steps][rows][actions] */
-    float *step_total;    /* [stored_steps][actions] each step's part of the noise's gradient */
+    float *level;         /* [rows][levels] the last action level; resampling must copy it */
+    float *zero_feedback; /* [rows][levels] zeros */
+    float *mean_score;    /* [stored_steps][rows][levels] see NkActArgs */
+    float *log_sd_score;  /* [stored_steps][rows][levels] */
+    float *mean_penalty;  /* [stored_steps][rows][levels] */
+    float *step_total;    /* [stored_steps][levels] each step's part of the noise's gradient */
     double *moments;      /* [inputs][3] of the batch so far */
     float *gradient;      /* [weights] when learning */
-    /* Optional arrays for replaying paths, each [stored_steps][rows][actions]. See NkActArgs. */
+    /* Optional arrays for replaying paths, each [stored_steps][rows][levels]. See NkActArgs. */
     float *reference_level, *log_density;
 } Actor;
 

@@ -37,16 +37,31 @@ static void put_ranges(FILE *file, const PolicySpec *spec) {
     static const char *const scales[] = {[NK_LINEAR_SCALE] = "LINEAR_SCALE",
                                          [NK_LOG_SCALE] = "LOG_SCALE",
                                          [NK_UNBOUNDED] = "UNBOUNDED"};
-    for (const NkActionRange *range = spec->range; range < spec->range + spec->action_size; range++)
-        fprintf(file, "\n    {%.16e, %.16e, %s},", range->low, range->high, scales[range->scale]);
+    const NkActionSpace *space = &spec->actions.table;
+    for (const NkActionRange *range = space->range; range < space->range + space->size; range++)
+        fprintf(file, "\n    {%.16e, %.16e, %s, %d, %d, %d, %d, %d},", range->low, range->high,
+                scales[range->scale], range->kind == NK_INTEGER, nk_is_categorical(*range),
+                range->options, range->first_option, range->first_level);
+}
+
+static void put_actions(FILE *file, const PolicyExport *exported) {
+    put_names(file, exported->actions);
+    for (int i = 0; i < exported->actions.count; i++) {
+        Names choices = action_choices(&exported->policy->spec.actions, i);
+        if (choices.count == 0)
+            continue;
+        fputs("\n * The choices of ", file);
+        put_names(file, (Names){1, exported->actions.name + i});
+        fputs(", from 0, are ", file);
+        put_names(file, choices);
+    }
 }
 
 /* put_size and put_placeholder write the value of the placeholder that starts `text`, and return
  * that placeholder. */
 static const char *put_size(FILE *file, const Policy *policy, const char *text) {
     const PolicySpec *spec = &policy->spec;
-    int max_width =
-        policy->input_count > spec->action_size ? policy->input_count : spec->action_size;
+    int max_width = (int)fmax(policy->input_count, spec->actions.table.levels);
     int state = 0;
     for (int i = 0; i < policy->network.layer_count; i++) {
         const Layer *layer = &policy->network.layer[i];
@@ -57,7 +72,8 @@ static const char *put_size(FILE *file, const Policy *policy, const char *text) 
         const char *word;
         long value;
     } sizes[] = {{"$SEEN", spec->observation_size},
-                 {"$ACTIONS", spec->action_size},
+                 {"$ACTIONS", spec->actions.table.size},
+                 {"$LEVELS", spec->actions.table.levels},
                  {"$HORIZON", spec->horizon},
                  {"$INPUTS", policy->input_count},
                  {"$LAYERS", policy->network.layer_count},
@@ -92,7 +108,9 @@ static const char *put_placeholder(FILE *file, const PolicyExport *exported, con
     else if (IS("$SEEN_NAMES"))
         put_names(file, exported->observations);
     else if (IS("$ACTION_NAMES"))
-        put_names(file, exported->actions);
+        put_actions(file, exported);
+    else if (IS("$OPTIONS"))
+        put_doubles(file, policy->spec.actions.table.option, policy->spec.actions.table.options);
     else if (IS("$LAYER_TABLE"))
         put_layers(file, &policy->network);
     else if (IS("$CENTRE"))

@@ -15,17 +15,17 @@ Policy *policy_create(Memory *memory, PolicySpec spec) {
     policy->spec = spec = without_unused_parts(spec);
     AttentionShape attention = spec.attention;
     if (spec.kind != POLICY_STATIC) {
-        policy->history_inputs =
-            nk_history_inputs(spec.observation_size, spec.action_size, spec.variable_interval);
-        policy->network =
-            network_layout(&spec.shape, policy->history_inputs + attention.width, spec.action_size);
+        policy->history_inputs = nk_history_inputs(spec.observation_size, spec.actions.table.levels,
+                                                   spec.variable_interval);
+        policy->network = network_layout(&spec.shape, policy->history_inputs + attention.width,
+                                         spec.actions.table.levels);
     }
     if (spec.kind == POLICY_ATTENTION)
         policy->embedding = network_layout(&(NetworkShape){.encoder = {1, {attention.width}}},
                                            attention.fields, attention.width + attention.heads);
     policy->input_count = policy->history_inputs + attention.fields;
     policy->weight_count =
-        policy_plan_offset(policy) + ((size_t)spec.horizon + 1) * (size_t)spec.action_size;
+        policy_plan_offset(policy) + ((size_t)spec.horizon + 1) * (size_t)spec.actions.table.levels;
     policy->weights = HOST_ARRAY(memory, float, 1, policy->weight_count);
     policy->centre = HOST_ARRAY(memory, double, 1, policy->input_count);
     policy->scale = HOST_ARRAY(memory, double, 1, policy->input_count);
@@ -37,7 +37,7 @@ size_t policy_plan_offset(const Policy *policy) {
 }
 
 size_t policy_noise_offset(const Policy *policy) {
-    return policy->weight_count - (size_t)policy->spec.action_size;
+    return policy->weight_count - (size_t)policy->spec.actions.table.levels;
 }
 
 void policy_initialise(Policy *policy, uint32_t seed) {

@@ -1,10 +1,12 @@
 /* A policy, on the host: a map from the history of observations to the next action.
  *
- * It gives each action as a "level", where [-1, 1] spans the action's range. The mean level at a
+ * It gives each action by its levels (kernel/network/action_space.h). The mean level at a
  * step is an open-loop plan plus the feedback of a network. */
 #ifndef POLICY_POLICY_H
 #define POLICY_POLICY_H
 
+#include "model/action_space.h"
+#include "model/observed_support.h"
 #include "policy/network.h"
 
 typedef enum {
@@ -26,11 +28,11 @@ typedef struct {
 typedef struct {
     PolicyKind kind;
     NetworkShape shape; /* the parts that its kind lacks are ignored */
-    int observation_size, action_size, horizon;
-    const NkActionRange *range; /* [action_size] */
-    bool variable_interval;     /* an action chooses the time to the next step */
-    int interval_action;        /* the index of the action that does so */
-    bool unobserved_start;      /* nothing is observed before the first action */
+    int observation_size, horizon;
+    ActionSpace actions;
+    bool variable_interval; /* an action chooses the time to the next step */
+    int interval_action;    /* the index of the action that does so */
+    bool unobserved_start;  /* nothing is observed before the first action */
     AttentionShape attention;
 } PolicySpec;
 
@@ -41,11 +43,12 @@ typedef struct {
     int history_inputs; /* 0 for a static policy */
     int input_count;    /* history_inputs, and then a particle's fields */
     size_t weight_count;
-    /* In order: the network's weights, the embedding's, the plan [horizon][action_size], and the
-     * log sd of the noise [action_size]. */
+    /* In order: the network's weights, the embedding's, the plan [horizon][levels], and the
+     * log sd of the noise [levels]. */
     float *weights;
-    double *centre; /* [input_count] see nk_read_inputs */
-    double *scale;  /* [input_count] */
+    double *centre;                 /* [input_count] see nk_read_inputs */
+    double *scale;                  /* [input_count] */
+    const ObservedSupport *support; /* [observation_size] what its model can give, or NULL */
 } Policy;
 
 /* The policy's arrays start as zeros. */
@@ -55,7 +58,7 @@ void policy_initialise(Policy *policy, uint32_t seed);
 
 size_t policy_plan_offset(const Policy *policy);
 
-/* The offset, among the weights, of the [action_size] log sds of the training noise. */
+/* The offset, among the weights, of the [levels] log sds of the training noise. */
 size_t policy_noise_offset(const Policy *policy);
 
 typedef struct {

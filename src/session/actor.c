@@ -40,6 +40,7 @@ static Status open_model(NestorActor *actor) {
     options->device = NESTOR_DEVICE_CPU;
     TRY(run_open(&actor->call.arena, options, PREFER_PRIOR, run));
     TRY(policy_bind(run, options->policy, &actor->stored));
+    actor->stored.policy->support = observed_support_find(run->arena, &run->problem);
     if (actor->stored.policy->spec.kind != POLICY_ATTENTION)
         return STATUS_OK;
     TRY(placement_choose(run, (ResourceRequest){0}));
@@ -66,8 +67,7 @@ static Status open_actor(void *argument) {
 
     Memory memory = {.arena = arena,
                      .backend = run->backend ? run->backend : cpu_backend_create(arena, 1)};
-    const DevicePolicy *device =
-        device_policy_create(&memory, policy, spec->range, spec->action_size);
+    const DevicePolicy *device = device_policy_create(&memory, policy, spec->actions.table);
     device_policy_upload(device);
     actor->actor = actor_create(&memory, device, 1, false);
     actor->policy_filter = inner_filter_for_actor(&memory, &run->problem, &actor->actor, 1);
@@ -78,11 +78,11 @@ static Status open_actor(void *argument) {
             problem_create_paths(&memory,
                                  (NkPaths){.horizon = spec->horizon,
                                            .observation_size = spec->observation_size,
-                                           .action_size = spec->action_size,
+                                           .action_size = spec->actions.table.size,
                                            .interval_action = spec->interval_action},
                                  spec->variable_interval, 1);
     actor->model.batch = (NkBatch){0, 1, 1, run->settings.seed, NK_SIMULATING, 0};
-    actor->info = (NestorActorInfo){spec->observation_size,     spec->action_size,
+    actor->info = (NestorActorInfo){spec->observation_size,     spec->actions.table.size,
                                     actor->model.paths.horizon, actor->stored.observations.name,
                                     actor->stored.actions.name, spec->unobserved_start};
     return reset(actor);
@@ -101,6 +101,10 @@ void nestor_actor_close(NestorActor *actor) {
 
 const NestorActorInfo *nestor_actor_info(const NestorActor *actor) {
     return &actor->info;
+}
+
+const char *nestor_actor_choice(const NestorActor *actor, int action, double value) {
+    return action_choice_name(&actor->stored.policy->spec.actions, action, value);
 }
 
 NestorStatus nestor_actor_reset(NestorActor *actor) {
@@ -137,6 +141,8 @@ static Status step(void *argument) {
         if (info->unobserved_start && model->step == 0 && !isnan(call->observation[i]))
             return BAD_INPUT(NOWHERE, "nothing is observed before this policy's first action");
     }
+    TRY(observed_support_check(call->actor->stored.policy->support,
+                               call->actor->stored.observations, call->observation, NOWHERE));
     copy_doubles(nk_observation(&model->paths, 0, model->step), call->observation,
                  (size_t)info->observation_size);
     copy_doubles(call->action, advance(call->actor), (size_t)info->action_size);
@@ -159,6 +165,8 @@ static Status answer_line(Arena *arena, NestorActor *actor, CsvLines *lines, FIL
     TRY(act_line_read(arena, lines, episode, &line, observation));
     if (line != ACT_OBSERVATION)
         return line == ACT_RESET ? reset(actor) : STATUS_OK;
+    TRY(observed_support_check(actor->stored.policy->support, actor->stored.observations,
+                               observation, lines->location));
     if (model->step == episode.horizon) {
         progress_note("the episode is complete; send `reset` to start another");
         model->step++;
@@ -166,7 +174,8 @@ static Status answer_line(Arena *arena, NestorActor *actor, CsvLines *lines, FIL
     }
     const double *action = advance(actor);
     for (int i = 0; i < actor->info.action_size; i++)
-        fprintf(output, "%s%s", i > 0 ? "," : "", text_of_number(action[i]).text);
+        fprintf(output, "%s%s", i > 0 ? "," : "",
+                action_text(arena, &actor->stored.policy->spec.actions, i, action[i]));
     fputc('\n', output);
     return STATUS_OK;
 }

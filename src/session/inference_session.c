@@ -19,6 +19,7 @@ Status inference_session_bind(InferenceSession *session, const char *command,
                          "`%s` needs data; name a CSV file, as in `data: flow.csv`", command);
     TRY(binding_read_parameters(run->arena, run->run_file, &run->posterior, preference,
                                 &run->problem));
+    TRY(binding_read_actions(run->arena, run->run_file, true, &run->problem));
     binding_read_integration(&run->settings, &run->problem);
     TRY(data_file_read(run, forecast));
     /* `check` and the like bind a command that they will not run. A bad output is refused later. */

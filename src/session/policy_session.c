@@ -74,9 +74,9 @@ Trainer *policy_session_trainer(const PolicySession *session, Memory *memory, Po
     PolicySpec spec = {.kind = kind,
                        .shape = given->train.shape,
                        .observation_size = model_observed(&run->model)->elements.count,
-                       .action_size = run->model.action.elements.count,
+
                        .horizon = problem->horizon,
-                       .range = problem->range,
+                       .actions = problem->actions,
                        .variable_interval = problem->variable_interval,
                        .interval_action = problem->interval_action,
                        .unobserved_start = run->model.block_line[NK_OBSERVE] &&

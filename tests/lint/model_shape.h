@@ -39,6 +39,9 @@
 #define NK_HAS_OBSERVE 0
 #define NK_HAS_REWARD 1
 #define NK_HAS_IMPULSE 1
+#define NK_HAS_DONE 1
+#define NK_LOOPS_DONE 0
+#define NK_INDEXES_DONE 0
 #define NK_HAS_RATE 1
 #define NK_LOOPS_RATE 0
 #define NK_INDEXES_RATE 1

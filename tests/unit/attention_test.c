@@ -7,7 +7,8 @@
 enum { ROWS = 3, STEPS = 2, PARTICLES = 16, FIELDS = 2, LENGTH = (FIELDS + 1) * PARTICLES };
 
 static Arena arena;
-static const NkActionRange range = {-1, 1, NK_UNBOUNDED};
+static const NkActionRange range = {.low = -1, .high = 1, .scale = NK_UNBOUNDED};
+static const ActionSpace actions = {.table = {.size = 1, .levels = 1, .range = &range}};
 static double sets[STEPS][ROWS][FIELDS + 1][PARTICLES];
 static Policy *policy;
 static Actor actor;
@@ -17,9 +18,8 @@ static void set_up(void) {
     Memory memory = {.arena = &arena, .backend = cpu_backend_create(&arena, 1)};
     policy = policy_create(&memory, (PolicySpec){.kind = POLICY_ATTENTION,
                                                  .observation_size = 1,
-                                                 .action_size = 1,
                                                  .horizon = STEPS,
-                                                 .range = &range,
+                                                 .actions = actions,
                                                  .attention = {PARTICLES, FIELDS, 6, 2}});
     policy_initialise(policy, 1);
     NestorStream stream = {.key0 = 4};
@@ -30,7 +30,7 @@ static void set_up(void) {
     for (int i = 0; i < STEPS * ROWS * LENGTH; i++)
         value[i] = i % LENGTH < FIELDS * PARTICLES ? nestor_random_normal(&stream)
                                                    : nestor_random_uniform(&stream) / 8;
-    actor = actor_create(&memory, device_policy_create(&memory, policy, &range, 1), ROWS, true);
+    actor = actor_create(&memory, device_policy_create(&memory, policy, actions.table), ROWS, true);
     paths = problem_create_paths(
         &memory, (NkPaths){.horizon = STEPS, .observation_size = 1, .action_size = 1}, false, ROWS);
 }

@@ -42,7 +42,7 @@ static Comparison compare(const char *run_file, Posterior posterior, NkStageRewa
         &plan,
         population_create(&memory, ROWS, run.problem.horizon),
         problem_kernel_args(&run.problem, &memory, ROWS),
-        actor_create(&memory, device_policy_create(&memory, NULL, run.problem.range, 1), ROWS,
+        actor_create(&memory, device_policy_create(&memory, NULL, run.problem.actions.table), ROWS,
                      false),
         NULL,
         {.totals = DEVICE_ARRAY(&memory, NkRewardTotals, 1, ROWS)}};

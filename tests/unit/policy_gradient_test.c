@@ -49,11 +49,12 @@ static FeynmanKac toy_objective(Memory *memory, Trajectories *trajectories, int 
 }
 
 static Arena arena;
-static const NkActionRange range = {-1, 1, NK_LINEAR_SCALE};
+static const NkActionRange range = {.low = -1, .high = 1, .scale = NK_LINEAR_SCALE};
+static const ActionSpace actions = {.table = {.size = 1, .levels = 1, .range = &range}};
 static const Model model = {
     .state = {.line = 1, .offset = (const int[]){0, 1}, .elements = {1, NULL}},
     .action = {.line = 1, .elements = {1, NULL}}};
-static const Problem problem = {.model = &model, .horizon = HORIZON};
+static const Problem problem = {.model = &model, .actions.table.levels = 1, .horizon = HORIZON};
 
 static void finish(void) {
     arena_release(&arena);
@@ -67,9 +68,8 @@ static Sweeper *sweeper_with(PolicyKind kind, TrainSettings given, Policy **poli
     *policy = policy_create(&memory, (PolicySpec){.kind = kind,
                                                   .shape.recurrent = {1, {2}},
                                                   .observation_size = 1,
-                                                  .action_size = 1,
                                                   .horizon = HORIZON,
-                                                  .range = &range});
+                                                  .actions = actions});
     policy_initialise(*policy, 7);
     return sweeper_create(&memory, &problem, settings, *policy, toy_objective);
 }

@@ -129,3 +129,21 @@ Status column_times(const Table *table, int column, double *times, bool *dated) 
     }
     return *dated ? STATUS_OK : check_decimal_points(table, column);
 }
+
+Status column_choices(const Table *table, int column, Names choices, double *values,
+                      size_t stride) {
+    SCOPED_ARENA(arena);
+    NameIndex index = names_index(&arena, choices);
+    for (int row = 0; row < table->rows; row++) {
+        const char *cell = table_cell(table, row, column);
+        double *value = &values[(size_t)row * stride];
+        NameMatches found = names_find_caseless(&index, cell);
+        if (found.count > 0)
+            *value = found.index[0];
+        else if (!csv_parse_value(cell, value) || !isnan(*value))
+            return BAD_INPUT(table_location(table, row),
+                             "'%.60s' is not a choice of %s; write one of %.300s", cell,
+                             table->columns.name[column], names_join(&arena, choices));
+    }
+    return STATUS_OK;
+}

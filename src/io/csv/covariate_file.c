@@ -50,7 +50,8 @@ Status covariates_open(Arena *arena, Run *run, const Table *table, RowGroups gro
         ARENA_NEW(arena, int, rows)};
     run->problem.covariates =
         (NkCovariates){0, run->settings.inputs.hold, reader->knot_time, reader->knot_value};
-    TRY(source_read_fields(arena, table, &run->model.input, "the model's INPUT", &reader->value));
+    TRY(source_read_fields(arena, table, &run->model.input, NULL, "the model's INPUT",
+                           &reader->value));
     return require_complete_flags(reader, table, groups);
 }
 

@@ -430,13 +430,13 @@ static Status read_all(Reader *reader) {
     Table *table = &reader->table;
     TRY(source_read(reader->arena, run, "data",
                     expected_fields(reader->arena, run, reader->inputs_in_data), table));
-    TRY(source_read_fields(reader->arena, table, model_observed(model),
+    TRY(source_read_fields(reader->arena, table, model_observed(model), NULL,
                            model->observation.line
                                ? "the model's OBSERVATION"
                                : "the model's STATE, which is seen as it has no OBSERVE",
                            &reader->observation));
-    TRY(source_read_fields(reader->arena, table, &model->action, "the model's ACTION",
-                           &reader->action));
+    TRY(source_read_fields(reader->arena, table, &model->action, &run->problem.actions,
+                           "the model's ACTION", &reader->action));
     *series = (TimeSeries){
         .path = table->header.file,
         .observation_size = model_observed(model)->elements.count,

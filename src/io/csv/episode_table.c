@@ -52,8 +52,14 @@ static void put_row(FILE *file, const Problem *problem, const HostEpisodes *epis
     /* With a state, a row's action follows its observation. Without one, it precedes it. */
     int action = model->state.line ? step : step - 1;
     put_values(file, nk_observation(paths, episode, step), paths->observation_size);
-    put_values(file, action < paths->horizon ? nk_action(paths, episode, action) : NULL,
-               paths->action_size);
+    for (int i = 0; i < paths->action_size; i++) {
+        double value = action < paths->horizon ? nk_action(paths, episode, action)[i] : NAN;
+        const char *choice = action_choice_name(&problem->actions, i, value);
+        if (choice)
+            fprintf(file, ",%s", choice);
+        else
+            put_values(file, &value, 1);
+    }
     if (model_has_hidden_state(model))
         put_values(file, NK_ROW(episodes->hidden, index, model->state.elements.count),
                    model->state.elements.count);
@@ -74,7 +80,8 @@ void episode_table_write_rows(FILE *file, const Problem *problem, const HostEpis
     bool has_start_row = model->state.line && (!model_has_hidden_state(model) ||
                                                problem->observe_start || model->action.line);
     for (int episode = 0; episode < episodes->rows; episode++) {
-        for (int step = has_start_row ? 0 : 1; step <= problem->horizon; step++) {
+        for (int step = has_start_row ? 0 : 1; step <= nk_last_step(&episodes->paths, episode);
+             step++) {
             fprintf(file, "%.15g,%d", host_episodes_time(episodes, problem, episode, step),
                     first + episode);
             put_row(file, problem, episodes, episode, step);

@@ -111,14 +111,17 @@ Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table 
 }
 
 Status source_read_fields(Arena *arena, const Table *table, const FieldGroup *group,
-                          const char *role, double **values) {
+                          const ActionSpace *actions, const char *role, double **values) {
     size_t width = (size_t)group->elements.count;
     int *column = ARENA_NEW(arena, int, width);
     for (size_t i = 0; i < width; i++)
         TRY(table_require(arena, table, table_column_name(table, group->elements.name[i]), role,
                           &column[i]));
     *values = ARENA_NEW(arena, double, (size_t)table->rows *width);
-    for (size_t i = 0; i < width; i++)
-        TRY(column_numbers(table, column[i], *values + i, width));
+    for (size_t i = 0; i < width; i++) {
+        Names choices = actions ? action_choices(actions, (int)i) : (Names){0};
+        TRY(choices.count > 0 ? column_choices(table, column[i], choices, *values + i, width)
+                              : column_numbers(table, column[i], *values + i, width));
+    }
     return STATUS_OK;
 }

@@ -11,8 +11,8 @@
 Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table *table);
 
 /* Sets *values to the columns of one of the model's declarations, as [rows][elements]. `role`
- * describes the declaration in messages. */
+ * describes the declaration in messages. `actions` is NULL unless it is the ACTION. */
 Status source_read_fields(Arena *arena, const Table *table, const FieldGroup *group,
-                          const char *role, double **values);
+                          const ActionSpace *actions, const char *role, double **values);
 
 #endif

@@ -1,7 +1,7 @@
 #include "io/hdf5/evaluation_file.h"
 
 #include "comm/comm.h"
-#include "io/hdf5/h5_group.h"
+#include "io/hdf5/action_space_file.h"
 #include "io/hdf5/timing.h"
 
 const char *const belief_column_names[BELIEF_COLUMNS] = {"belief_low", "belief_median",
@@ -80,7 +80,7 @@ static void write_examples(H5Group group, const Run *run, const HostEpisodes *ex
     h5_value_axis(writer, h5_path(group, "time"), time, (size_t)problem->horizon + 1);
     h5_index_axis(writer, h5_path(group, "step"), 1, 1, (size_t)problem->horizon);
     h5_label_axis(writer, h5_path(group, "seen"), model_observed(model)->elements);
-    h5_label_axis(writer, h5_path(group, "action"), model->action.elements);
+    action_space_write(group, model->action.elements, &problem->actions);
     h5_doubles(group, "outcomes", AXES("example", "time", "seen"), examples->paths.observation);
     h5_doubles(group, "actions", AXES("example", "step", "action"), examples->paths.action);
     if (problem->variable_interval)

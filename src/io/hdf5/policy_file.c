@@ -1,6 +1,7 @@
 #include "io/hdf5/policy_file.h"
 
 #include "io/format_migration.h"
+#include "io/hdf5/action_space_file.h"
 
 #include <string.h>
 
@@ -19,10 +20,18 @@ static Names input_labels(Arena *arena, const Problem *problem, const Policy *po
         labels[i] = observations.name[i];
         labels[observations.count + i] = arena_printf(arena, "change of %s", observations.name[i]);
     }
-    for (int i = 0; i < actions.count; i++)
-        labels[2 * observations.count + i] =
-            arena_printf(arena, "last level of %s", actions.name[i]);
-    labels[2 * observations.count + actions.count] = "step";
+    const ActionSpace *space = &policy->spec.actions;
+    const char **label = labels + 2 * (size_t)observations.count;
+    for (int i = 0; i < actions.count; i++) {
+        NkActionRange range = space->table.range[i];
+        for (int j = 0; j < nk_level_count(range); j++)
+            *label++ = nk_is_categorical(range)
+                           ? arena_printf(arena, "last %s was %s", actions.name[i],
+                                          action_text(arena, space, i,
+                                                      space->table.option[range.first_option + j]))
+                           : arena_printf(arena, "last level of %s", actions.name[i]);
+    }
+    *label = "step";
     if (policy->spec.variable_interval)
         labels[policy->history_inputs - 1] = "time since the start";
     Names belief_fields = problem_hidden_names(arena, problem);
@@ -31,21 +40,27 @@ static Names input_labels(Arena *arena, const Problem *problem, const Policy *po
     return (Names){policy->input_count, labels};
 }
 
-enum { LOW, HIGH, IS_LOG, IS_UNBOUNDED, RANGE_COLUMNS };
-static const char *const range_paths[RANGE_COLUMNS] = {"/policy/action_low", "/policy/action_high",
-                                                       "/policy/action_is_log",
-                                                       "/policy/action_is_unbounded"};
+static const char *const support_paths[] = {"/policy/seen_low", "/policy/seen_high",
+                                            "/policy/seen_is_whole"};
 
-static void write_ranges(H5Writer *writer, Arena *arena, const PolicySpec *form) {
-    double *values = ARENA_NEW(arena, double, form->action_size);
-    for (int column = 0; column < RANGE_COLUMNS; column++) {
-        for (int i = 0; i < form->action_size; i++) {
-            NkActionRange range = form->range[i];
-            values[i] = (const double[]){range.low, range.high, range.scale == NK_LOG_SCALE,
-                                         range.scale == NK_UNBOUNDED}[column];
-        }
-        h5_vector(writer, range_paths[column], "/policy/action", ELEMENT_DOUBLE, values);
-    }
+static void write_support(H5Writer *writer, const ObservedSupport *support) {
+    const double *column[] = {&support->low, &support->high, &support->whole};
+    for (int i = 0; i < 3; i++)
+        h5_array(writer, (H5Array){support_paths[i],
+                                   {"/policy/seen"},
+                                   ELEMENT_DOUBLE,
+                                   .values = column[i],
+                                   .stride = sizeof *support / sizeof(double)});
+}
+
+static const ObservedSupport *read_support(H5Reader *reader, Arena *arena, int count) {
+    const double *column[3];
+    for (int i = 0; i < 3; i++)
+        column[i] = h5_read_exactly(reader, support_paths[i], (size_t)count);
+    ObservedSupport *support = ARENA_NEW(arena, ObservedSupport, count);
+    for (int i = 0; column[0] && column[1] && column[2] && i < count; i++)
+        support[i] = (ObservedSupport){column[0][i], column[1][i], column[2][i]};
+    return support;
 }
 
 void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
@@ -63,8 +78,10 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
         h5_label_axis(writer, "/policy/believed", problem_hidden_names(&arena, &run->problem));
     }
     h5_label_axis(writer, "/policy/seen", model_observed(&run->model)->elements);
-    h5_label_axis(writer, "/policy/action", run->model.action.elements);
-    write_ranges(writer, &arena, &form);
+    if (policy->support)
+        write_support(writer, policy->support);
+    action_space_write((H5Group){writer, &arena, "/policy"}, run->model.action.elements,
+                       &form.actions);
     h5_index_axis(writer, "/policy/weight", 0, 1, policy->weight_count);
     h5_vector(writer, "/policy/weights", "/policy/weight", ELEMENT_FLOAT, policy->weights);
     if (form.kind != POLICY_STATIC) {
@@ -93,23 +110,6 @@ void policy_read_arrays(H5Reader *reader, Policy *policy) {
     h5_read_array(reader, "/policy/input_scale", ELEMENT_DOUBLE, policy->scale, inputs);
 }
 
-static NkActionRange *read_ranges(H5Reader *reader, Arena *arena, int count) {
-    double *column[RANGE_COLUMNS];
-    for (int i = 0; i < RANGE_COLUMNS; i++) {
-        column[i] = ARENA_NEW(arena, double, count);
-        h5_read_array(reader, range_paths[i], ELEMENT_DOUBLE, column[i], (size_t)count);
-    }
-    NkActionRange *range = ARENA_NEW(arena, NkActionRange, count);
-    for (int i = 0; i < count; i++) {
-        NkActionScale bounded = column[IS_LOG][i] != 0 ? NK_LOG_SCALE : NK_LINEAR_SCALE;
-        range[i] = (NkActionRange){column[LOW][i], column[HIGH][i],
-                                   column[IS_UNBOUNDED][i] != 0 ? NK_UNBOUNDED : bounded};
-        h5_expect(reader, range[i].low <= range[i].high &&
-                              (range[i].scale != NK_LOG_SCALE || range[i].low > 0));
-    }
-    return range;
-}
-
 static AttentionShape read_attention(H5Reader *reader, StoredPolicy *stored) {
     stored->belief_fields = h5_read_labels(reader, "/policy/believed");
     AttentionShape shape = {
@@ -130,9 +130,9 @@ static PolicySpec read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored
     h5_expect(reader, kind >= 0);
     PolicySpec form = {.kind = kind < 0 ? POLICY_STATIC : (PolicyKind)kind,
                        .observation_size = observations.count,
-                       .action_size = actions.count,
+
                        .horizon = h5_read_integer(reader, "/policy", "horizon", 1, 10000000),
-                       .range = read_ranges(reader, arena, actions.count)};
+                       .actions = action_space_read(reader, arena, "/policy", actions.count)};
     int interval_action =
         h5_read_integer(reader, "/policy", "interval_action", -1, actions.count - 1);
     form.variable_interval = interval_action >= 0;
@@ -166,27 +166,16 @@ static Status check_fields(const Run *run, const char *path, const char *verb, N
                      verb, names_join(run->arena, stored), names_join(run->arena, declared));
 }
 
-static const char *range_text(Arena *arena, NkActionRange range) {
-    if (range.scale == NK_UNBOUNDED)
-        return arena_printf(arena, "unbounded, of typical size %s",
-                            text_of_number(range.high).text);
-    return arena_printf(arena, "in [%s, %s] on a %s scale", text_of_number(range.low).text,
-                        text_of_number(range.high).text,
-                        range.scale == NK_LOG_SCALE ? "log" : "linear");
-}
-
 static Status check_form(const Run *run, const char *path, const PolicySpec *form) {
     const FieldGroup *action = &run->model.action;
     for (int field = 0; field < action->fields.count; field++) {
         for (int i = action->offset[field]; i < action->offset[field + 1]; i++) {
-            NkActionRange stored = form->range[i];
-            NkActionRange current = run->problem.range[i];
-            if (stored.low != current.low || stored.high != current.high ||
-                stored.scale != current.scale)
+            const char *stored = action_description(run->arena, &form->actions, i);
+            if (strcmp(stored, action_description(run->arena, &run->problem.actions, i)) != 0)
                 return BAD_INPUT(run_location(run, arena_printf(run->arena, "actions.%s",
                                                                 action->fields.name[field])),
-                                 "%s was trained with '%s' %s; use that range, or train again",
-                                 path, action->elements.name[i], range_text(run->arena, stored));
+                                 "%s was trained with '%s' %.300s; use that range, or train again",
+                                 path, action->elements.name[i], stored);
         }
     }
     if (form->variable_interval != run->problem.variable_interval ||
@@ -217,6 +206,8 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
     TRY(h5_intact(reader, advice));
     Policy *policy = policy_create(&(Memory){.arena = arena}, form);
     policy_read_arrays(reader, policy);
+    if (h5_has(reader, support_paths[0]))
+        policy->support = read_support(reader, arena, form.observation_size);
     stored->policy = policy;
     return h5_intact(reader, advice);
 }

@@ -13,7 +13,7 @@ void policy_read_arrays(H5Reader *reader, Policy *policy);
 
 /* A policy, with the names of the fields that it observes and sets. */
 typedef struct {
-    const Policy *policy;
+    Policy *policy;
     Names observations, actions;
     Names belief_fields; /* the fields of the inner particle set, for an attention policy */
 } StoredPolicy;

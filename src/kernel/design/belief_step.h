@@ -46,6 +46,8 @@ NESTOR_INLINE double nk_belief_update(NkInnerUpdate *update) {
 }
 
 NESTOR_INLINE void nk_belief_step(const NkInnerFilterArgs *args, int row) {
+    if (nk_inner_filter_is_idle(args, row))
+        return;
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_team_scratch(&args->scratch);
     NkInnerUpdate update = nk_inner_update(args, &scratch, row);

@@ -182,7 +182,7 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
                             nk_inner_set(args->set, nk_team_index(), args->particles),
                             row,
                             NK_FIRST_OBSERVED,
-                            model->paths.horizon,
+                            nk_last_step(&model->paths, row),
                             args->moves,
                             NK_HIDDEN_SIZE > 0,
                             args->given_targets ? truth->value : NULL,

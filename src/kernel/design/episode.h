@@ -2,6 +2,7 @@
 #ifndef NK_DESIGN_EPISODE_H
 #define NK_DESIGN_EPISODE_H
 
+#include "kernel/design/ending.h"
 #include "kernel/design/rewards.h"
 #include "kernel/model/audit.h"
 #include "kernel/model/prior.h"
@@ -110,25 +111,36 @@ NESTOR_INLINE bool nk_episode_observe(const NkEpisodeArgs *args, int row, const 
     return true;
 }
 
+NESTOR_INLINE void nk_episode_reward(const NkEpisodeArgs *args, int row, NkCall call) {
+    const NkModelArgs *model = &args->model;
+    int horizon = model->paths.horizon;
+    NkRewardTotals gain = {nk_call_reward(call.inputs, call.parameters, call.step == horizon), 0,
+                           0};
+    NK_ROW(args->reward, row, horizon + 1)[call.step] = gain.reward;
+    call.block = NK_REWARD;
+    if (!nestor_finite(gain.reward))
+        nk_raise(model->fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
+    nk_add_reward(&args->rewards, model, row, gain);
+}
+
 NESTOR_INLINE void nk_episode_advance(const NkEpisodeArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     int step = model->step;
+    if (nk_has_ended(model, row)) {
+        nk_fill(nk_observation(&model->paths, row, step), NAN, NK_OBSERVED_SIZE);
+        return;
+    }
     if (step == 0)
         nk_draw_truth(args, row);
     NestorStream stream = nk_trajectory_stream(model, NK_FOR_OBSERVATION, step, row);
     NkBlockInputs inputs;
     NkCall call = {NK_OBSERVE, step, &inputs, nk_episode_parameters(args, row)};
     if (!nk_episode_transition(args, row, 0, &stream, &inputs) ||
-        (NK_HAS_OBSERVE && !nk_episode_observe(args, row, &call, &stream)) || !NK_HAS_REWARD ||
-        step == 0)
+        (NK_HAS_OBSERVE && !nk_episode_observe(args, row, &call, &stream)))
         return;
-    int horizon = model->paths.horizon;
-    NkRewardTotals gain = {nk_call_reward(&inputs, call.parameters, step == horizon), 0, 0};
-    NK_ROW(args->reward, row, horizon + 1)[step] = gain.reward;
-    call.block = NK_REWARD;
-    if (!nestor_finite(gain.reward))
-        nk_raise(model->fault, NK_FAULT_NOT_FINITE, &call, NULL, -1);
-    nk_add_reward(&args->rewards, model, row, gain);
+    if (NK_HAS_REWARD && step > 0)
+        nk_episode_reward(args, row, call);
+    nk_draw_ending(model, row, inputs.state, 1, call.parameters);
 }
 
 #endif

@@ -33,7 +33,8 @@ NESTOR_NOINLINE double nk_filter_episode(NkInnerUpdate *episode, const double *t
     NkParticleSet set = update.set;
     int reference = (int)(nestor_random_uniform(&update.stream) * set.size);
     double log_likelihood = 0;
-    for (update.last = 0; update.last <= update.model->paths.horizon; update.last++) {
+    for (update.last = 0; update.last <= nk_last_step(&update.model->paths, update.row);
+         update.last++) {
         if (nk_ess_is_low(set) && true_states)
             reference = nk_inner_resample_conditional(&update, reference);
         else if (nk_ess_is_low(set))
@@ -92,8 +93,8 @@ NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, const NkInne
     NkParameterParticles particles = nk_parameter_particles(value, count);
     nk_fill(log_likelihood, 0, count);
     if (NK_HIDDEN_SIZE == 0) {
-        nk_score_steps(&args->model, row, NK_FIRST_OBSERVED, args->model.paths.horizon, particles,
-                       log_likelihood);
+        nk_score_steps(&args->model, row, NK_FIRST_OBSERVED, nk_last_step(&args->model.paths, row),
+                       particles, log_likelihood);
         return;
     }
     if (update->replay_state) {

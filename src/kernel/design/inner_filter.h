@@ -42,6 +42,18 @@ NESTOR_INLINE void nk_inner_filter_start(const NkInnerFilterArgs *args,
     nk_fix_targets(update, set.value, set.size);
 }
 
+/* Whether the episode ended before this step. If so, the filter that draws the observations marks
+ * this one as missing. */
+NESTOR_INLINE bool nk_inner_filter_is_idle(const NkInnerFilterArgs *args, int row) {
+    const NkModelArgs *model = &args->model;
+    bool ended = nk_has_ended(model, row);
+    if (NK_HAS_DONE)
+        nk_sync(); /* the leader may soon record an ending */
+    if (ended && args->draws_observations)
+        nk_fill(nk_observation(&model->paths, row, model->step), NAN, NK_OBSERVED_SIZE);
+    return ended;
+}
+
 /* Whether this step has an observation. If not, the filter that draws the observations marks it as
  * missing. */
 NESTOR_INLINE bool nk_inner_filter_has_observation(const NkInnerFilterArgs *args, int row) {
@@ -63,8 +75,11 @@ NESTOR_NOINLINE bool nk_simulate_observation_from(const NkInnerUpdate *update, i
     NkBlockInputs shared = nk_observation_inputs(model, update->row, model->step);
     NkBlockInputs inputs = nk_particle_inputs(&shared, update->set, source);
     NkCall call = {nk_observation_block(model->step), model->step, &inputs, &parameters};
-    return nk_simulate(&call, &stream, needs_density,
-                       nk_observation(&model->paths, update->row, model->step), fault);
+    if (!nk_simulate(&call, &stream, needs_density,
+                     nk_observation(&model->paths, update->row, model->step), fault))
+        return false;
+    nk_draw_ending(model, update->row, update->set.state + source, update->set.size, &parameters);
+    return true;
 }
 
 /* The model's REWARD, averaged over the set. A reward that is not finite is a fault. */
@@ -72,9 +87,7 @@ NK_HOT double nk_mean_reward(const NkInnerUpdate *update) {
     const NkModelArgs *model = update->model;
     const NkParticleSet set = update->set;
     const NkParameters known = nk_known_parameters(&model->problem);
-    NkBlockInputs shared = nk_block_inputs(model, update->row, model->step, NK_REWARD, NULL);
-    for (int i = 0; !NK_HAS_OBSERVE && i < NK_STATE_SIZE; i++)
-        shared.state[i] = nk_observation(&model->paths, update->row, model->step)[i];
+    NkBlockInputs shared = nk_reward_inputs(model, update->row, model->step);
     bool last = model->step == model->paths.horizon;
     double *reward = update->scratch->proposed_log_increment;
     NK_MODEL_LANES (lane, set.size & -NK_VECTOR) {

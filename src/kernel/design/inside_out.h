@@ -13,6 +13,8 @@
 /* Draws the step's observation from the set's predictive distribution. Returns false after a
  * fault. */
 NESTOR_INLINE bool nk_design_simulate(const NkInnerFilterArgs *args, int row) {
+    if (nk_inner_filter_is_idle(args, row))
+        return true;
     const NkModelArgs *model = &args->model;
     NkParticleSet set = nk_inner_set(args->sets, row, args->particles);
     NestorStream stream = nk_trajectory_stream(model, NK_FOR_OBSERVATION, model->step, row);
@@ -26,6 +28,8 @@ NESTOR_INLINE bool nk_design_simulate(const NkInnerFilterArgs *args, int row) {
     if (!nk_broadcast(nk_is_leader() &&
                       nk_simulate(&call, &stream, true, observation, model->fault)))
         return false;
+    if (NK_HAS_DONE && nk_is_leader())
+        nk_draw_ending(model, row, NULL, 0, &parameters);
     if (row % model->batch.island_size != 0)
         return true;
     /* Audit each island's first trajectory, since a policy can reach branches that the initial
@@ -69,6 +73,8 @@ NESTOR_INLINE void nk_design_start(const NkInnerFilterArgs *args, int row) {
 
 /* Conditions the set on the step's observation, and adds the stage reward. */
 NESTOR_INLINE void nk_design_learn(const NkInnerFilterArgs *args, int row) {
+    if (nk_has_ended(&args->model, row))
+        return;
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_team_scratch(&args->scratch);
     NkInnerUpdate update = nk_inner_update(args, &scratch, row);

@@ -111,6 +111,8 @@ NESTOR_INLINE double nk_linear_condition(const NkInnerFilterArgs *args,
 }
 
 NESTOR_INLINE void nk_linear_step(const NkInnerFilterArgs *args, int row) {
+    if (nk_inner_filter_is_idle(args, row))
+        return;
     const NkModelArgs *model = &args->model;
     NkScratch scratch = nk_team_scratch(&args->scratch);
     NkInnerUpdate update = nk_inner_update(args, &scratch, row);

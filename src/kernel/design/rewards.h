@@ -6,26 +6,29 @@
 #include "kernel/model/blocks.h"
 
 /* The squared norm of the latest change in the action. The action before the first is taken as
- * 0. */
-NESTOR_INLINE double nk_slew(const NkPaths *paths, int row, int step) {
+ * 0. Any change between unordered choices counts as 1, and the first choice as none. */
+NESTOR_INLINE double nk_slew(const NkPaths *paths, const NkActionRange *range, int row, int step) {
     double total = 0;
     for (int i = 0; i < NK_ACTION_SIZE; i++) {
         double before = step > 1 ? nk_action(paths, row, step - 2)[i] : 0;
         double change = nk_action(paths, row, step - 1)[i] - before;
-        total += change * change;
+        total += range[i].kind == NK_CHOICES ? step > 1 && change != 0 : change * change;
     }
     return total;
 }
 
 /* Adds one step's reward. gain.reward is the model's REWARD alone; the information is added and the
- * slew penalty subtracted here. */
+ * slew penalty subtracted here. The information is not discounted. */
 NESTOR_INLINE void nk_add_reward(const NkRewardAccumulator *rewards, const NkModelArgs *model,
                                  int row, NkRewardTotals gain) {
     if (!rewards->totals || model->step == 0)
         return;
-    double reward = gain.reward + gain.information;
+    double discount =
+        model->problem.discount == 1 ? 1 : pow(model->problem.discount, model->step - 1.0);
+    double reward = discount * gain.reward + gain.information;
     if (rewards->slew_penalty > 0)
-        reward -= rewards->slew_penalty * nk_slew(&model->paths, row, model->step);
+        reward -= discount * rewards->slew_penalty *
+                  nk_slew(&model->paths, rewards->range, row, model->step);
     rewards->totals[row].reward += reward;
     rewards->totals[row].information += gain.information;
     rewards->totals[row].realised += gain.realised;

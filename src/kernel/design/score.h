@@ -4,13 +4,7 @@
 #ifndef NK_DESIGN_SCORE_H
 #define NK_DESIGN_SCORE_H
 
-#include "kernel/model/blocks.h"
-
-/* Parameter particles, stored field by field. */
-typedef struct {
-    const double *value; /* [unknowns][stride] */
-    int stride, count;
-} NkParameterParticles;
+#include "kernel/design/ending.h"
 
 /* Returns `log_density` plus the log density of one observation. `noise`, if given, receives the
  * standardised residual of each normal field. */
@@ -35,7 +29,7 @@ NESTOR_INLINE void nk_score_range(NkBlock block, NkParameters known, NkObservedS
     NK_MODEL_LANES (lane, particles.count & -NK_VECTOR) {
         NkParameters parameters = nk_with_unknowns(&known, particles.value, particles.stride, lane);
         NkObservation noise = {{0}};
-        if (flow)
+        if (NK_FLOWS_IN_LANES && flow)
             nk_flow_take(flow, lane, &observed.inputs);
         log_density[lane] = nk_score_particle(block, &observed, &parameters, log_density[lane],
                                               residual ? noise.field : NULL);
@@ -99,6 +93,8 @@ NK_HOT void nk_score_with_residuals(const NkModelArgs *args, int row, int step,
     const NkObservedStep observed =
         nk_observed_step(args, row, step, block, nk_observation(&args->paths, row, step));
     nk_score_step(block, known, observed, particles, log_density, residual);
+    if (NK_HAS_DONE)
+        nk_score_ending(args, row, step, NULL, particles, log_density);
 }
 
 /* The first step that has an observation, in a model with no hidden state. */
@@ -116,6 +112,8 @@ NK_HOT void nk_score_steps(const NkModelArgs *args, int row, int first, int last
     }
     nk_score_observations(args, row, first, last, nk_observation(&args->paths, row, first),
                           particles, log_density);
+    for (int step = first > 1 ? first : 1; NK_HAS_DONE && step <= last; step++)
+        nk_score_ending(args, row, step, NULL, particles, log_density);
 }
 
 #endif

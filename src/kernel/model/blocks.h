@@ -31,6 +31,9 @@ NESTOR_OBSERVE_SIGNATURE;
 #if NK_HAS_REWARD
 NESTOR_REWARD_SIGNATURE;
 #endif
+#if NK_HAS_DONE
+NESTOR_DONE_SIGNATURE;
+#endif
 
 /* The index of each unknown among the parameters. */
 static const int nk_unknown_index[NK_AT_LEAST_ONE(NK_UNKNOWNS)] = {NK_UNKNOWN_INDICES};
@@ -50,13 +53,12 @@ typedef struct {
     const NkFieldRule *rule; /* [observed fields] when there are data */
     NkCovariates covariates; /* for RATE, which follows them through the transition */
     NkIntegration integration;
-    bool flowed;    /* IMPULSE and RATE have already been applied to `state` */
+    double flowed;  /* 1 if IMPULSE and RATE have already been applied to `state` */
     double failure; /* if so, NaN where RATE could not be integrated, and otherwise 0 */
 } NkBlockInputs;
 
 NESTOR_INLINE NkBlockInputs nk_empty_inputs(void) {
-    NkBlockInputs inputs = {{0},    {0},   {0}, 0, 0, 0, 0, NULL, {0, false, NULL, NULL},
-                            {0, 0}, false, 0};
+    NkBlockInputs inputs = {{0}, {0}, {0}, 0, 0, 0, 0, NULL, {0, false, NULL, NULL}, {0, 0}, 0, 0};
     return inputs;
 }
 
@@ -328,12 +330,17 @@ NESTOR_INLINE void nk_flow_run(NkFlow *flow, const NkBlockInputs *common) {
     nk_integrate(flow, &interval);
 }
 
-NESTOR_INLINE void nk_flow_take(const NkFlow *flow, int lane, NkBlockInputs *inputs) {
+/* Sets `state`, and returns NaN if the integration has failed, or else 0. */
+NESTOR_INLINE double nk_flow_result(const NkFlow *flow, int lane, double *state) {
 #pragma GCC unroll 64
     for (int i = 0; i < (NK_HAS_RATE ? NK_STATE_SIZE : 0); i++)
-        inputs->state[i] = NK_FIELD(flow->step.state, i)[lane];
-    inputs->flowed = true;
-    inputs->failure = flow->status[lane] > 0 ? NAN : 0;
+        state[i] = NK_FIELD(flow->step.state, i)[lane];
+    return flow->status[lane] > 0 ? NAN : 0;
+}
+
+NESTOR_INLINE void nk_flow_take(const NkFlow *flow, int lane, NkBlockInputs *inputs) {
+    inputs->failure = nk_flow_result(flow, lane, inputs->state);
+    inputs->flowed = 1;
 }
 
 /* Integrates one particle, whose result is in lane 0. */
@@ -353,34 +360,34 @@ NESTOR_NOINLINE void nk_flow_alone(NkFlow *flow, const NkBlockInputs *inputs,
 
 /* IMPULSE and RATE draw nothing, so the methods can take them as the first parts of a transition. A
  * particle that RATE has failed gets NaN for its state and its log density. */
-NESTOR_INLINE void nk_call_transition(NestorContext *context, const NkBlockInputs *given,
+NESTOR_INLINE void nk_call_transition(NestorContext *context, const NkBlockInputs *inputs,
                                       const NkParameters *parameters) {
-    enum { HAS_FIRST_PARTS = NK_HAS_IMPULSE + NK_HAS_RATE > 0 };
-    NkBlockInputs moved = *given;
-    if (NK_HAS_RATE && !given->flowed) {
+    double failure = inputs->failure;
+    if (!NK_HAS_RATE) {
+        nk_call_impulse(context->fields, inputs, parameters);
+    } else if (inputs->flowed == 0) {
         NkFlow flow;
-        nk_flow_alone(&flow, given, parameters);
-        nk_flow_take(&flow, 0, &moved);
-    } else if (!NK_HAS_RATE) {
-        nk_call_impulse(moved.state, given, parameters);
+        nk_flow_alone(&flow, inputs, parameters);
+        failure = nk_flow_result(&flow, 0, context->fields);
     }
-    const NkBlockInputs *inputs = HAS_FIRST_PARTS ? &moved : given;
+#if NK_HAS_TRANSITION
+    enum { HAS_FIRST_PARTS = NK_HAS_IMPULSE + NK_HAS_RATE > 0 };
+    double moved[NK_STATE_SIZE];
 #pragma GCC unroll 64
     for (int i = 0; i < (HAS_FIRST_PARTS ? NK_STATE_SIZE : 0); i++)
-        context->fields[i] = inputs->state[i];
-#if NK_HAS_TRANSITION
+        moved[i] = context->fields[i];
     if (!(NK_TIED_TIMES && inputs->tied > 0))
         nestor_transition(context, (struct nestor_STATE *)context->fields,
-                          NK_AS(STATE, inputs->state), NK_AS(ACTION, inputs->action),
-                          NK_AS(PARAMS, parameters->value), NK_AS(INPUT, inputs->input),
-                          inputs->time, inputs->dt);
+                          NK_AS(STATE, HAS_FIRST_PARTS ? moved : inputs->state),
+                          NK_AS(ACTION, inputs->action), NK_AS(PARAMS, parameters->value),
+                          NK_AS(INPUT, inputs->input), inputs->time, inputs->dt);
 #endif
     if (!NK_HAS_RATE)
         return;
-    context->log_density += inputs->failure;
+    context->log_density += failure;
 #pragma GCC unroll 64
     for (int i = 0; i < NK_STATE_SIZE; i++)
-        context->fields[i] += inputs->failure;
+        context->fields[i] += failure;
 }
 
 /* Runs a block, which sets context->fields. */
@@ -416,6 +423,18 @@ NESTOR_INLINE double nk_call_reward(const NkBlockInputs *inputs, const NkParamet
 #else
     (void)inputs, (void)parameters, (void)last;
     return 0;
+#endif
+}
+
+NESTOR_INLINE bool nk_call_done(const NkBlockInputs *inputs, const NkParameters *parameters,
+                                bool last) {
+#if NK_HAS_DONE
+    return nestor_done(NK_AS(STATE, inputs->state), NK_AS(ACTION, inputs->action),
+                       NK_AS(PARAMS, parameters->value), NK_AS(INPUT, inputs->input), inputs->time,
+                       last);
+#else
+    (void)inputs, (void)parameters, (void)last;
+    return false;
 #endif
 }
 

@@ -6,6 +6,7 @@
 #include "kernel/lanes.h"
 #include "kernel/model/covariates.h"
 #include "kernel/model/joint_prior.h"
+#include "kernel/network/action_space.h"
 #include "kernel/ode/integration_args.h"
 #include "kernel/particles/paths.h"
 
@@ -18,6 +19,7 @@ typedef enum {
     NK_REWARD,
     NK_IMPULSE,
     NK_RATE,
+    NK_DONE,
     NK_BLOCK_COUNT
 } NkBlock;
 
@@ -31,7 +33,7 @@ typedef struct {
     NkJointPrior joint;
     NkCovariates covariates;
     NkIntegration integration;
-    double start, interval;
+    double start, interval, discount;
     int substeps;    /* transitions in a fixed interval */
     double max_step; /* the longest transition */
     bool cuts_steps; /* transitions also end at the covariates' knots */
@@ -154,6 +156,7 @@ typedef struct {
 /* Where a step's reward is added. */
 typedef struct {
     double tempering, slew_penalty;
+    const NkActionRange *range; /* [actions] for the slew penalty */
     bool use_model_reward;
     NkRewardTotals *totals; /* [rows] added to, or NULL */
     double *log_weight;     /* [rows] tempering x reward is added; or NULL */

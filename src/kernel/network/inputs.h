@@ -4,10 +4,10 @@
 
 #include "kernel/particles/paths.h"
 
-/* The number of inputs: the observation, its change since the previous step, the last action, the
+/* The number of inputs: the observation, its change since the previous step, the last levels, the
  * step number, and the time if an action chooses it. */
-NESTOR_INLINE int nk_history_inputs(int observation_size, int action_size, bool timed) {
-    return 2 * observation_size + action_size + 1 + timed;
+NESTOR_INLINE int nk_history_inputs(int observation_size, int levels, bool timed) {
+    return 2 * observation_size + levels + 1 + timed;
 }
 
 /* The inner particle set of each trajectory, for a policy that reads its belief. */
@@ -20,14 +20,14 @@ typedef struct {
 /* The arguments of read_inputs. A row is a trajectory's history or, if `sets` has values, one
  * particle's fields. */
 typedef struct {
-    int rows, step;
+    int rows, step, levels;
     int count, stride; /* inputs to set, and the length of a row of `input` */
     bool compressed;
     NkPaths paths;
     NkInnerSetsView sets;
     const double *centre; /* [count] */
     const double *scale;  /* [count] */
-    const float *level;   /* [rows][actions] the last action, on the scale of -1 to 1 */
+    const float *level;   /* [rows][levels] of the last action */
     float *input;         /* [rows][stride] out */
     double *moments;      /* [count][3] added to: count, sum and squares of the compressed inputs */
 } NkInputArgs;
@@ -38,13 +38,12 @@ NESTOR_INLINE double nk_raw_input(const NkInputArgs *args, int row, int index) {
         return NK_ROW(NK_ROW(sets.values, row / sets.particles, sets.length), index,
                       sets.particles)[row % sets.particles];
     int observation_size = args->paths.observation_size;
-    int action = index - 2 * observation_size;
-    if (action > args->paths.action_size)
+    int level = index - 2 * observation_size;
+    if (level > args->levels)
         return *nk_elapsed(&args->paths, row, args->step);
-    if (action >= 0)
-        return action < args->paths.action_size
-                   ? NK_ROW(args->level, row, args->paths.action_size)[action]
-                   : (double)args->step;
+    if (level >= 0)
+        return level < args->levels ? NK_ROW(args->level, row, args->levels)[level]
+                                    : (double)args->step;
     const double *now = nk_observation(&args->paths, row, args->step);
     if (index < observation_size)
         return now[index];

@@ -42,6 +42,10 @@ NK_HOT void nk_score_states(const NkInnerUpdate *update, double density_penalty)
         nk_score_states_by(NK_INITIAL, update, density_penalty);
     else
         nk_score_states_by(nk_observation_block(1), update, density_penalty);
+    if (NK_HAS_DONE && update->last > 0)
+        nk_score_ending(update->model, update->row, update->last, update->set.state,
+                        nk_parameter_particles(update->set.value, update->set.size),
+                        update->scratch->log_increment);
 }
 
 #endif

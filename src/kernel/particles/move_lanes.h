@@ -49,12 +49,11 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkOperands operands, const NkBlockPass
         int lane = range.first + offset;
         NkParameters parameters =
             nk_lane_parameters(&shared, operands.per_particle, operands.set.value, size, lane);
-        const NkBlockInputs before = nk_with_state(&common, operands.set.state, size, lane);
-        NkBlockInputs inputs = before;
-        if (flow)
+        NkBlockInputs inputs = nk_with_state(&common, operands.set.state, size, lane);
+        if (NK_FLOWS_IN_LANES && flow)
             nk_flow_take(flow, offset, &inputs);
         else if (NK_HAS_RATE)
-            inputs.flowed = nk_needs_flow(operands.set, lane) == 0;
+            inputs.flowed = 1 - nk_needs_flow(operands.set, lane);
         nk_make_lane_dependent(&inputs, inputs.state[0]);
         NestorStream stream = nk_move_stream(operands, seed, lane);
         stream.single_try = NK_SIMD_WIDTH > 1;
@@ -70,7 +69,9 @@ NESTOR_INLINE NkMoveOutcome nk_move_lanes(NkOperands operands, const NkBlockPass
 #pragma GCC unroll 64
         for (int i = 0; i < NK_STATE_SIZE; i++)
             NK_CELL(operands.set.state, i, size, lane) =
-                log_density < INFINITY ? next[i] : before.state[i];
+                log_density < INFINITY ? next[i]
+                : flow                 ? NK_CELL(operands.set.state, i, size, lane)
+                                       : inputs.state[i];
     }
     /* Single tries are made only on the CPU, so `failed` needs no sum over the team. */
     NkMoveOutcome outcome = {nk_team_sum(nonzero << 1 != 0) == 0, failed != 0};

@@ -12,6 +12,8 @@ typedef struct {
      * elapsed[rows][horizon + 1] is the time since the start. Otherwise `elapsed` is NULL. */
     double *elapsed;
     int interval_action;
+    int *ended_at; /* [rows] the step at which DONE held, or 0 if at none so far. NULL without DONE
+                    */
 } NkPaths;
 
 NESTOR_INLINE double *nk_observation(const NkPaths *paths, int row, int step) {
@@ -26,6 +28,10 @@ NESTOR_INLINE double *nk_action(const NkPaths *paths, int row, int step) {
 
 NESTOR_INLINE double *nk_elapsed(const NkPaths *paths, int row, int step) {
     return NK_ROW(paths->elapsed, row, paths->horizon + 1) + step;
+}
+
+NESTOR_INLINE int nk_last_step(const NkPaths *paths, int row) {
+    return paths->ended_at && paths->ended_at[row] > 0 ? paths->ended_at[row] : paths->horizon;
 }
 
 #endif

@@ -60,6 +60,7 @@ Status command_train(Arena *arena, const NestorOptions *options, Summary *summar
         &session, arena, (ActionRule){NK_ACT_MEAN, trainer->policy}, "evaluating", &evaluation);
     if (status == STATUS_BAD_INPUT || status == STATUS_STOPPED)
         return status;
+    trainer->policy->support = observed_support_find(arena, &run.problem);
     MeterTotals timing = comm_meter_totals();
     /* Save the policy even if its evaluation failed, so that the training is not lost. */
     TRY(comm_agree(comm_is_root() ? write_policy(&run, path, trainer,

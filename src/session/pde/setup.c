@@ -30,6 +30,7 @@ static Status refuse_non_pde_keys(const Run *run) {
                                        "time.interval",
                                        "time.observe_start",
                                        "time.tolerance",
+                                       "time.discount",
                                        "data.group",
                                        "train",
                                        "evaluate",

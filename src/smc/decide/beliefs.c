@@ -85,6 +85,9 @@ static NkFault run_filter(Beliefs *beliefs, const HostEpisodes *host, uint32_t s
                         (size_t)paths->action_size);
     if (paths->elapsed)
         backend->upload(backend, paths->elapsed, host->paths.elapsed, scalar_bytes);
+    if (paths->ended_at)
+        backend->upload(backend, paths->ended_at, host->paths.ended_at,
+                        (size_t)beliefs->episodes * sizeof(int));
     model->batch = (NkBatch){0, beliefs->episodes, beliefs->episodes, seed, NK_EVALUATING, 1};
     for (model->step = 0; model->step <= paths->horizon; model->step++) {
         inner_filter_step(beliefs->filter, model);

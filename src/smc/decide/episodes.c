@@ -38,8 +38,7 @@ void episode_args_add_fields(const NkEpisodeArgs *args, const Problem *problem,
 
 Episodes *episodes_create(Memory *memory, const Problem *problem, ActionRule rule, int workers,
                           int max_rows, bool audit) {
-    const DevicePolicy *device = device_policy_create(memory, rule.policy, problem->range,
-                                                      problem->model->action.elements.count);
+    const DevicePolicy *device = device_policy_create(memory, rule.policy, problem->actions.table);
     if (!memory->counting)
         device_policy_upload(device);
     Episodes *episodes = ARENA_NEW(memory->arena, Episodes, workers);
@@ -63,6 +62,7 @@ void episodes_run(Episodes *episodes, NkBatch batch) {
     backend->zero(backend, model->fault, sizeof(NkFault));
     backend->zero(backend, episodes->args.rewards.totals,
                   (size_t)batch.rows * sizeof(NkRewardTotals));
+    problem_reset_paths(backend, &model->paths, batch.rows);
     actor_start(&episodes->actor, batch, episodes->mode);
     for (model->step = 0; model->step <= model->paths.horizon; model->step++) {
         if (model->step > 0)
@@ -88,10 +88,27 @@ HostEpisodes host_episodes_create(Memory *memory, const Problem *problem, int ma
                   HOST_ARRAY(memory, double, max_rows, lengths.action),
                   problem->variable_interval ? HOST_ARRAY(memory, double, max_rows, lengths.elapsed)
                                              : NULL,
-                  problem->interval_action},
+                  problem->interval_action,
+                  problem->model->block_line[NK_DONE] ? HOST_ARRAY(memory, int, 1, max_rows)
+                                                      : NULL},
         .parameters = HOST_ARRAY(memory, double, max_rows, lengths.parameters),
         .hidden = HOST_ARRAY(memory, double, max_rows, lengths.hidden),
         .reward = HOST_ARRAY(memory, double, max_rows, lengths.reward)};
+}
+
+/* Sets to NaN what follows the end of each episode. Its observations already are. */
+static void blank_after_endings(const HostEpisodes *host, Lengths lengths) {
+    const NkPaths *paths = &host->paths;
+    size_t times = (size_t)paths->horizon + 1;
+    for (int row = 0; row < host->rows; row++) {
+        int last = nk_last_step(paths, row);
+        int after = paths->horizon - last;
+        int fields = (int)(lengths.hidden / times);
+        nk_fill(nk_action(paths, row, last), NAN, after * paths->action_size);
+        nk_fill(NK_ROW(host->hidden, row * times + last + 1, fields), NAN, after * fields);
+        if (lengths.reward > 0)
+            nk_fill(NK_ROW(host->reward, row, times) + last + 1, NAN, after);
+    }
 }
 
 void host_episodes_download(HostEpisodes *host, const Problem *problem, const Episodes *episodes) {
@@ -111,6 +128,11 @@ void host_episodes_download(HostEpisodes *host, const Problem *problem, const Ep
     backend->download(backend, host->parameters, args->parameters, bytes * lengths.parameters);
     backend->download(backend, host->hidden, args->hidden, bytes * lengths.hidden);
     backend->download(backend, host->reward, args->reward, bytes * lengths.reward);
+    if (!host->paths.ended_at)
+        return;
+    backend->download(backend, host->paths.ended_at, args->model.paths.ended_at,
+                      (size_t)host->rows * sizeof(int));
+    blank_after_endings(host, lengths);
 }
 
 double host_episodes_time(const HostEpisodes *host, const Problem *problem, int row, int step) {

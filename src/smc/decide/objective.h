@@ -54,6 +54,7 @@ static inline void trajectories_reset(Trajectories *trajectories) {
     const Backend *backend = trajectories->population.backend;
     backend->zero(backend, trajectories->rewards.totals,
                   (size_t)trajectories->model.batch.rows * sizeof(NkRewardTotals));
+    problem_reset_paths(backend, &trajectories->model.paths, trajectories->model.batch.rows);
     actor_start(&trajectories->actor, trajectories->model.batch, trajectories->plan->mode);
 }
 

@@ -9,7 +9,7 @@ enum { PARTICLE, ROUND, LEVELS };
 /* The random keys and action levels of every row at every step. Level k leads to step k + 1. */
 typedef struct {
     NkRandomKey *key; /* [horizon + 1][rows] */
-    float *level;     /* [horizon][rows][actions] */
+    float *level;     /* [horizon][rows][levels] */
 } Draws;
 
 /* Arrays are on the host, except for those named `device`. A path picks a row of the forward sweep
@@ -17,21 +17,21 @@ typedef struct {
 struct PathSampler {
     Trajectories *trajectories;
     const Backend *backend;
-    int horizon, actions, rows;
+    int horizon, levels, rows;
     Draws device, forward, replayed;
-    float *device_log_density; /* [horizon][rows][actions] */
+    float *device_log_density; /* [horizon][rows][levels] */
     double *device_potential;  /* [horizon][rows] */
     int *ancestor;             /* [horizon][rows] of the forward sweep */
     double *cdf;               /* [horizon + 1][rows] cumulative weights within each island */
     int *path, *proposal;      /* [horizon + 1][rows] */
     /* [horizon][rows] Each transition's log potential plus its action's log density. */
     double *log_target, *proposed_log_target;
-    float *log_density; /* [horizon][rows][actions] */
+    float *log_density; /* [horizon][rows][levels] */
 };
 
 ReferencePaths reference_paths_create(Memory *memory, const Problem *problem, int islands) {
     size_t length =
-        ((size_t)problem->horizon + 1) * (size_t)(LEVELS + problem->model->action.elements.count);
+        ((size_t)problem->horizon + 1) * (size_t)(LEVELS + problem->actions.table.levels);
     return (ReferencePaths){islands, length, HOST_ARRAY(memory, double, islands, length)};
 }
 
@@ -43,28 +43,27 @@ PathSampler *path_sampler_create(Memory *memory, Trajectories *trajectories, int
     const NkPaths *paths = &trajectories->model.paths;
     size_t transitions = (size_t)paths->horizon * (size_t)max_rows;
     size_t states = transitions + (size_t)max_rows;
-    int actions = paths->action_size;
+    int levels = trajectories->problem->actions.table.levels;
     PathSampler *sampler = ARENA_NEW(memory->arena, PathSampler, 1);
-    *sampler =
-        (PathSampler){.trajectories = trajectories,
-                      .backend = memory->backend,
-                      .horizon = paths->horizon,
-                      .actions = actions,
-                      .device = {DEVICE_ARRAY(memory, NkRandomKey, 1, states),
-                                 DEVICE_ARRAY(memory, float, transitions, actions)},
-                      .forward = {HOST_ARRAY(memory, NkRandomKey, 1, states),
-                                  HOST_ARRAY(memory, float, transitions, actions)},
-                      .replayed = {HOST_ARRAY(memory, NkRandomKey, 1, states),
-                                   HOST_ARRAY(memory, float, transitions, actions)},
-                      .device_log_density = DEVICE_ARRAY(memory, float, transitions, actions),
-                      .device_potential = DEVICE_ARRAY(memory, double, 1, transitions),
-                      .ancestor = HOST_ARRAY(memory, int, 1, transitions),
-                      .cdf = HOST_ARRAY(memory, double, 1, states),
-                      .path = HOST_ARRAY(memory, int, 1, states),
-                      .proposal = HOST_ARRAY(memory, int, 1, states),
-                      .log_target = HOST_ARRAY(memory, double, 1, transitions),
-                      .proposed_log_target = HOST_ARRAY(memory, double, 1, transitions),
-                      .log_density = HOST_ARRAY(memory, float, transitions, actions)};
+    *sampler = (PathSampler){.trajectories = trajectories,
+                             .backend = memory->backend,
+                             .horizon = paths->horizon,
+                             .levels = levels,
+                             .device = {DEVICE_ARRAY(memory, NkRandomKey, 1, states),
+                                        DEVICE_ARRAY(memory, float, transitions, levels)},
+                             .forward = {HOST_ARRAY(memory, NkRandomKey, 1, states),
+                                         HOST_ARRAY(memory, float, transitions, levels)},
+                             .replayed = {HOST_ARRAY(memory, NkRandomKey, 1, states),
+                                          HOST_ARRAY(memory, float, transitions, levels)},
+                             .device_log_density = DEVICE_ARRAY(memory, float, transitions, levels),
+                             .device_potential = DEVICE_ARRAY(memory, double, 1, transitions),
+                             .ancestor = HOST_ARRAY(memory, int, 1, transitions),
+                             .cdf = HOST_ARRAY(memory, double, 1, states),
+                             .path = HOST_ARRAY(memory, int, 1, states),
+                             .proposal = HOST_ARRAY(memory, int, 1, states),
+                             .log_target = HOST_ARRAY(memory, double, 1, transitions),
+                             .proposed_log_target = HOST_ARRAY(memory, double, 1, transitions),
+                             .log_density = HOST_ARRAY(memory, float, transitions, levels)};
     return sampler;
 }
 
@@ -74,7 +73,7 @@ static size_t at(const PathSampler *sampler, int step, int row) {
 
 /* The action levels that led to `step`, which must not be 0. */
 static float *levels_to(const PathSampler *sampler, Draws draws, int step, int row) {
-    return NK_ROW(draws.level, at(sampler, step - 1, row), sampler->actions);
+    return NK_ROW(draws.level, at(sampler, step - 1, row), sampler->levels);
 }
 
 static void run_sweep(const PathSampler *sampler, const FeynmanKac *model, Draws draws,
@@ -85,7 +84,7 @@ static void run_sweep(const PathSampler *sampler, const FeynmanKac *model, Draws
     backend->upload(backend, sampler->device.key, draws.key,
                     (transitions + (size_t)sampler->rows) * sizeof(NkRandomKey));
     backend->upload(backend, sampler->device.level, draws.level,
-                    transitions * (size_t)sampler->actions * sizeof(float));
+                    transitions * (size_t)sampler->levels * sizeof(float));
     backend->zero(backend, sampler->device_potential, transitions * sizeof(double));
     trajectories->model.key = sampler->device.key;
     trajectories->rewards.log_potential = sampler->device_potential;
@@ -103,7 +102,7 @@ static double *reference_at(const PathSampler *sampler, const ReferencePaths *re
     NkBatch batch = sampler->trajectories->model.batch;
     return NK_ROW(
         NK_ROW(references->path, (batch.first + row) / batch.island_size, references->length), step,
-        LEVELS + sampler->actions);
+        LEVELS + sampler->levels);
 }
 
 /* Pins each island's first row to its reference path, and leaves the other rows free (level NaN).
@@ -120,7 +119,7 @@ static bool set_forward_draws(const PathSampler *sampler, const ReferencePaths *
             sampler->forward.key[at(sampler, step, row)] =
                 reference ? (NkRandomKey){(uint32_t)reference[ROUND], (int)reference[PARTICLE] - 1}
                           : (NkRandomKey){batch.round, batch.first + row};
-            for (int i = 0; step > 0 && i < sampler->actions; i++)
+            for (int i = 0; step > 0 && i < sampler->levels; i++)
                 levels_to(sampler, sampler->forward, step, row)[i] =
                     reference ? (float)reference[LEVELS + i] : NAN;
         }
@@ -149,7 +148,7 @@ static void sweep_forward(PathSampler *sampler, const FeynmanKac *model,
               trajectories->settings->backward ? INFINITY : trajectories->plan->threshold);
     trajectories->population.conditional = false;
     backend->download(backend, sampler->forward.level, sampler->device.level,
-                      transitions * (size_t)sampler->actions * sizeof(float));
+                      transitions * (size_t)sampler->levels * sizeof(float));
     backend->download(backend, sampler->ancestor, trajectories->population.ancestor,
                       transitions * sizeof(int));
     nk_fill(sampler->cdf, 0, sampler->rows);
@@ -190,17 +189,17 @@ static void replay(const PathSampler *sampler, const FeynmanKac *model, const in
             if (step > 0)
                 memcpy(levels_to(sampler, sampler->replayed, step, row),
                        levels_to(sampler, sampler->forward, step, source),
-                       (size_t)sampler->actions * sizeof(float));
+                       (size_t)sampler->levels * sizeof(float));
         }
     }
     run_sweep(sampler, model, sampler->replayed, 0);
     size_t transitions = at(sampler, sampler->horizon, 0);
     backend->download(backend, log_target, sampler->device_potential, transitions * sizeof(double));
     backend->download(backend, sampler->log_density, sampler->device_log_density,
-                      transitions * (size_t)sampler->actions * sizeof(float));
+                      transitions * (size_t)sampler->levels * sizeof(float));
     for (size_t t = 0; t < transitions; t++)
-        for (int i = 0; i < sampler->actions; i++)
-            log_target[t] += NK_ROW(sampler->log_density, t, sampler->actions)[i];
+        for (int i = 0; i < sampler->levels; i++)
+            log_target[t] += NK_ROW(sampler->log_density, t, sampler->levels)[i];
 }
 
 /* The proposal replaces the path up to step `last`. The acceptance ratio depends only on the later
@@ -244,7 +243,7 @@ static void store_reference(const PathSampler *sampler, const ReferencePaths *re
         double *reference = reference_at(sampler, references, row, step);
         reference[PARTICLE] = key.particle + 1;
         reference[ROUND] = key.round;
-        for (int i = 0; step > 0 && i < sampler->actions; i++)
+        for (int i = 0; step > 0 && i < sampler->levels; i++)
             reference[LEVELS + i] = levels_to(sampler, sampler->forward, step, source)[i];
     }
 }

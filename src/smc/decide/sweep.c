@@ -58,7 +58,10 @@ static void add_trajectory_fields(Trajectories *trajectories) {
     if (trajectories->policy_filter)
         inner_filter_add_fields(trajectories->policy_filter, population);
     population_add_field(population, trajectories->rewards.totals, sizeof(NkRewardTotals));
-    population_add_field(population, trajectories->actor.level, paths->action_size * sizeof(float));
+    population_add_field(population, trajectories->actor.level,
+                         trajectories->problem->actions.table.levels * sizeof(float));
+    if (paths->ended_at)
+        population_add_field(population, paths->ended_at, sizeof(int));
     const Network *network = &trajectories->actor.device->policy->network;
     for (int i = 0; i < network->layer_count; i++)
         if (network->layer[i].kind == LAYER_GRU)
@@ -103,6 +106,7 @@ static void workspace_init(Memory *memory, Sweeper *sweeper, const TrainSettings
                        .model = problem_kernel_args(problem, memory, rows),
                        .actor = actor_create(memory, sweeper->device, rows, true),
                        .rewards = {.slew_penalty = settings->slew_penalty,
+                                   .range = sweeper->device->space.range,
                                    .use_model_reward = settings->goal != GOAL_INFORMATION,
                                    .totals = DEVICE_ARRAY(memory, NkRewardTotals, 1, rows)}};
     Trajectories *trajectories = &workspace->trajectories;
@@ -142,8 +146,7 @@ Sweeper *sweeper_create(Memory *memory, const Problem *problem, const TrainSetti
                          .problem = problem,
                          .settings = settings,
                          .policy = policy,
-                         .device = device_policy_create(memory, policy, policy->spec.range,
-                                                        policy->spec.action_size),
+                         .device = device_policy_create(memory, policy, policy->spec.actions.table),
                          .islands = islands,
                          .faults = HOST_ARRAY(memory, NkFault, 1, islands.batches),
                          .sum = exact_sum_create(memory, islands.batches, islands.total,

@@ -1,5 +1,6 @@
 #include "tools/plot/panels.h"
 
+#include "io/hdf5/action_space_file.h"
 #include "io/hdf5/evaluation_file.h"
 
 enum { OBSERVATION_COLOUR, ACTION_COLOUR, BELIEF_COLOUR, TRUTH_COLOUR };
@@ -30,6 +31,7 @@ typedef struct {
     size_t count, times;
     Values time; /* [count][times] if `timed`, and otherwise [times] */
     bool timed;
+    ActionSpace actions; /* empty unless some have a list of options */
 } Examples;
 
 static const char *path_of(const Examples *examples, const char *name) {
@@ -63,6 +65,9 @@ static void add_episodes(const Examples *examples, const char *name, Names field
     style.count -= skipped;
     for (size_t field = 0; values && field < width; field++) {
         picture_add_panel(examples->picture, fields.name[field], time_label(examples), false);
+        if (style.stepped)
+            picture_name_categories(examples->picture,
+                                    action_choices(&examples->actions, (int)field));
         for (size_t example = examples->count < EPISODES_DRAWN ? examples->count : EPISODES_DRAWN;
              example-- > 0;) {
             style.mark = example > 0 ? MARK_FAINT_LINE : style.count > 1 ? MARK_LINE : MARK_DOTS;
@@ -140,7 +145,10 @@ void panels_of_evaluation(Picture *picture, Arena *arena, H5Reader *reader) {
     Series style = {.colour = OBSERVATION_COLOUR, .count = examples.times};
     add_episodes(&examples, "outcomes", h5_read_labels(reader, path_of(&examples, "seen")), style,
                  0);
-    add_episodes(&examples, "actions", h5_read_labels(reader, path_of(&examples, "action")),
+    Names actions = h5_read_labels(reader, path_of(&examples, "action"));
+    if (has_array(&examples, "option"))
+        examples.actions = action_space_read(reader, arena, examples.path, actions.count);
+    add_episodes(&examples, "actions", actions,
                  (Series){.colour = ACTION_COLOUR, .stepped = true, .count = examples.times - 1},
                  0);
     if (has_array(&examples, "rewards"))

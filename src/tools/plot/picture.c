@@ -24,6 +24,7 @@ typedef struct {
     int count;
     Series series[MAX_SERIES];
     HeatMap map;
+    Names categories;
 } Panel;
 
 static const char *const colours[PICTURE_COLOURS] = {"0072b2", "d55e00", "009e73", "222222"};
@@ -46,6 +47,11 @@ void picture_add_panel(Picture *picture, const char *title, const char *x_label,
     if (picture->count++ < PICTURE_MAX_PANELS)
         picture->panel[picture->count - 1] =
             (Panel){.title = title, .x_label = x_label, .log_scale = log_scale};
+}
+
+void picture_name_categories(Picture *picture, Names names) {
+    if (picture->count <= PICTURE_MAX_PANELS)
+        picture->panel[picture->count - 1].categories = names;
 }
 
 static double value_of(PlotArray array, size_t index) {
@@ -184,13 +190,23 @@ static void put_panel(FILE *script, const Panel *panel) {
         put_bars(script, panel);
         return;
     }
-    fprintf(script, "\n%s\nplot ", y_axis_commands(panel));
+    fprintf(script, "\n%s", y_axis_commands(panel));
+    int categories = panel->categories.count;
+    for (int i = 0; i < categories; i += 1 + categories / 16) {
+        put_text(script, i == 0 ? "\nset ytics (" : ",", panel->categories.name[i]);
+        fprintf(script, " %d", i);
+    }
+    if (categories > 0)
+        fprintf(script, ")\nset yrange [-0.3:%d.3]", categories - 1);
+    fputs("\nplot ", script);
     for (int i = 0; i < panel->count; i++) {
         put_style(script, &panel->series[i]);
         fputs(i + 1 < panel->count ? ", " : "\n", script);
     }
     for (int i = 0; i < panel->count; i++)
         put_points(script, &panel->series[i]);
+    if (categories > 0)
+        fputs("set ytics autofreq\n", script);
 }
 
 static bool write_script(const Picture *picture, const char *path, bool svg) {

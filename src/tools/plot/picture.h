@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/text.h"
 
 #include <stdbool.h>
 
@@ -42,6 +43,9 @@ Picture *picture_create(Arena *arena, const char *title);
 /* Starts a panel for the series that follow. Panels beyond PICTURE_MAX_PANELS are counted, but not
  * drawn. */
 void picture_add_panel(Picture *picture, const char *title, const char *x_label, bool log_scale);
+
+/* Labels the current panel's y = 0, 1 and so on with these names, if there are any. */
+void picture_name_categories(Picture *picture, Names names);
 
 /* The arrays must last until the picture is drawn. */
 void picture_add_series(Picture *picture, Series series);

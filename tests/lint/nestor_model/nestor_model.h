@@ -26,3 +26,7 @@ TRANSITION {
 REWARD {
     return -x->level * x->level;
 }
+
+DONE {
+    return x->level > 10;
+}

@@ -1,0 +1,128 @@
+#include "model/observed_support.h"
+
+#include "base/context.h"
+#include "comm/comm.h"
+#include "model/symbolic.h"
+
+static const ObservedSupport ANYTHING = {-INFINITY, INFINITY, 0};
+
+typedef struct {
+    const Problem *problem;
+    SymbolicExecutor *executor;
+    int fields;
+    ObservedSupport *support; /* [fields] the union over the paths so far */
+    bool complete;
+} Search;
+
+static NestorSupport support_with(const NkSymbolicDistribution *distribution, double for_symbols) {
+    double argument[3];
+    for (int i = 0; i < 3; i++)
+        argument[i] = distribution->argument[i].tag ? for_symbols : distribution->argument[i].value;
+    return nestor_traits(
+               nestor_distribution(distribution->base, argument[0], argument[1], argument[2]))
+        .support;
+}
+
+/* A bound that moves with a symbolic argument is dropped. Data may lie beyond a censoring limit,
+ * and an angle may be in any range. */
+static ObservedSupport support_of(const NkSymbolicDistribution *distribution) {
+    NestorSupport first = support_with(distribution, 1);
+    NestorSupport second = support_with(distribution, 2);
+    if (distribution->family == NESTOR_CENSORED || first.periodic)
+        return ANYTHING;
+    ObservedSupport support = {first.low == second.low ? first.low : -INFINITY,
+                               first.high == second.high ? first.high : INFINITY, first.discrete};
+    const NkSymbol *limit = &distribution->argument[NK_LOW_LIMIT];
+    if (distribution->family == NESTOR_TRUNCATED) {
+        support.low = limit[0].tag ? support.low : fmax(support.low, limit[0].value);
+        support.high = limit[1].tag ? support.high : fmin(support.high, limit[1].value);
+    }
+    return support;
+}
+
+/* A field that is only assigned may be measured with some error, so it is not restricted. */
+static bool add_path(void *context, const SymbolicPath *path) {
+    const Search *search = context;
+    for (int i = 0; i < search->fields; i++) {
+        const SymbolicSite *site = &path->site[i];
+        if (isnan(path->field[i].value))
+            continue;
+        ObservedSupport found =
+            site->line && site->random && symbol_same(site->value, path->field[i])
+                ? support_of(&site->distribution)
+                : ANYTHING;
+        ObservedSupport *all = &search->support[i];
+        *all = (ObservedSupport){fmin(all->low, found.low), fmax(all->high, found.high),
+                                 all->whole * found.whole};
+    }
+    return true;
+}
+
+static void make_symbols(NkSymbol *symbols, int count, int family) {
+    for (int i = 0; i < count; i++)
+        symbols[i] = symbol_variable(FORM_CONSTANT, FROM_STATE, family, i);
+}
+
+static bool explore(Search *search, NkBlock block) {
+    SymbolicExecutor *executor = search->executor;
+    const SymbolicInputs *inputs = &executor->blocks.inputs;
+    for (int i = 0; i < search->fields; i++) {
+        executor->given[i] = symbol_number(NAN);
+        inputs->fields[i] = block == NK_TRANSITION ? inputs->state[i]
+                                                   : symbol_number(block == NK_OBSERVE ? NAN : 0);
+    }
+    return symbolic_explore(executor, block, add_path, search) == EXPLORED_ALL;
+}
+
+static void explore_all(void *context) {
+    Search *search = context;
+    const Problem *problem = search->problem;
+    const Model *model = problem->model;
+    const SymbolicInputs *inputs = &search->executor->blocks.inputs;
+    make_symbols(inputs->state, model->state.elements.count, 0);
+    make_symbols(inputs->action, model->action.elements.count, 1);
+    make_symbols(inputs->input, model->input.elements.count, 2);
+    make_symbols(inputs->clock, 2, 3);
+    make_symbols(inputs->parameters, model->params.elements.count, 4);
+    for (int i = 0; i < model->params.elements.count; i++)
+        if (!isnan(problem->parameters[i]))
+            inputs->parameters[i] = symbol_number(problem->parameters[i]);
+    search->executor->blocks.impulse = model->block_line[NK_IMPULSE];
+    search->complete = model->block_line[NK_OBSERVE]
+                           ? explore(search, NK_OBSERVE)
+                           : explore(search, NK_INITIAL) && explore(search, NK_TRANSITION);
+}
+
+const ObservedSupport *observed_support_find(Arena *arena, const Problem *problem) {
+    if (!problem->model->has_bounded_support)
+        return NULL;
+    int fields = model_observed(problem->model)->elements.count;
+    Search search = {problem, symbolic_load(arena, problem->model), fields,
+                     ARENA_NEW(arena, ObservedSupport, fields), false};
+    for (int i = 0; i < fields; i++)
+        search.support[i] = (ObservedSupport){INFINITY, -INFINITY, 1};
+    if (search.executor && comm_is_root())
+        context_try(explore_all, &search);
+    for (int i = 0; i < fields; i++)
+        search.support[i] =
+            search.support[i].low <= search.support[i].high ? search.support[i] : ANYTHING;
+    comm_broadcast(search.support, (size_t)fields * sizeof(ObservedSupport));
+    return comm_any(search.complete) ? search.support : NULL;
+}
+
+Status observed_support_check(const ObservedSupport *support, Names fields,
+                              const double *observation, Location location) {
+    for (int i = 0; support && i < fields.count; i++) {
+        double value = observation[i];
+        if (value < support[i].low || value > support[i].high ||
+            (support[i].whole > 0 && value > floor(value)))
+            return BAD_INPUT(location,
+                             "the model cannot give %s = %s, but only %s from %s to %s; leave it "
+                             "blank or write NA if it is missing",
+                             fields.name[i], text_of_number(value).text,
+                             support[i].whole > 0 ? "whole numbers" : "values",
+                             text_of_number(support[i].low).text,
+                             text_of_number(support[i].high).text);
+    }
+    return STATUS_OK;
+}
