@@ -4,6 +4,7 @@
 #define NESTOR_MODEL_H
 
 #include "detail/context.h"
+#include "detail/vectors.h"
 #include "detail/words.h"
 
 struct nestor_STATE;
@@ -76,13 +77,45 @@ struct nestor_INPUT;
 #define REWARD NESTOR_BLOCK(REWARD)
 #define DONE NESTOR_BLOCK(DONE)
 
-/* Pasting a prefix onto the distribution's name leaves `gamma` and `beta` free as field names. */
+/* Pasting a prefix onto the distribution's name leaves `gamma` and `beta` free as field names. The
+ * name also chooses how it is sampled: for one that takes arrays, its prefixed form expands to two
+ * arguments, of which the second then takes the place of the usual macro. */
 #define sample(field, distribution)                                                                \
-    nestor_sample(NESTOR_CONTEXT, &(field), nestor_distribution_##distribution, __LINE__)
-#define draw(distribution) nestor_draw(NESTOR_CONTEXT, nestor_distribution_##distribution, __LINE__)
+    NESTOR_SECOND(NESTOR_SAMPLER_##distribution, NESTOR_SAMPLE, )                                  \
+    (field, nestor_distribution_##distribution)
+#define draw(distribution)                                                                         \
+    NESTOR_SECOND(NESTOR_DRAWER_##distribution, nestor_draw_scalar, )                              \
+    (NESTOR_CONTEXT, __LINE__, nestor_distribution_##distribution)
 #define factor(log_density)                                                                        \
     nestor_factor(NESTOR_CONTEXT, (log_density), NESTOR_FACTOR_LINE, __COUNTER__)
 #define draw_exits(n, k, rates, dt, out)                                                           \
     nestor_draw_exits(NESTOR_CONTEXT, nestor_exits(n, k, rates, dt), (out), __LINE__)
+
+#define NESTOR_SECOND(...) NESTOR_SECOND_OF(__VA_ARGS__)
+#define NESTOR_SECOND_OF(first, second, ...) second
+#define NESTOR_DRAWER_categorical(...) , nestor_draw_categorical
+#define NESTOR_SAMPLER_categorical(...) , NESTOR_SAMPLE_CATEGORICAL
+#define NESTOR_SAMPLER_multinomial(...) , NESTOR_SAMPLE_MULTINOMIAL
+#define NESTOR_SAMPLER_dirichlet(...) , NESTOR_SAMPLE_DIRICHLET
+#define NESTOR_SAMPLER_multi_normal(...) , NESTOR_SAMPLE_MULTI_NORMAL
+#define nestor_distribution_categorical(...) __VA_ARGS__
+#define nestor_distribution_multinomial(...) __VA_ARGS__
+#define nestor_distribution_dirichlet(...) __VA_ARGS__
+#define nestor_distribution_multi_normal(...) __VA_ARGS__
+
+#define NESTOR_LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define NESTOR_SAMPLE(field, ...) nestor_sample(NESTOR_CONTEXT, &(field), __VA_ARGS__, __LINE__)
+#define NESTOR_SAMPLE_CATEGORICAL(field, ...)                                                      \
+    nestor_sample_categorical(NESTOR_CONTEXT, &(field), __LINE__, __VA_ARGS__)
+#define NESTOR_SAMPLE_MULTINOMIAL(field, ...)                                                      \
+    nestor_sample_multinomial(NESTOR_CONTEXT, field, NESTOR_LENGTH(field), __LINE__, __VA_ARGS__)
+#define NESTOR_SAMPLE_DIRICHLET(field, ...)                                                        \
+    nestor_sample_dirichlet(NESTOR_CONTEXT, field, NESTOR_LENGTH(field), __LINE__, __VA_ARGS__)
+#define NESTOR_SAMPLE_MULTI_NORMAL(field, ...)                                                     \
+    do {                                                                                           \
+        double nestor_work[NESTOR_LENGTH(field) * (NESTOR_LENGTH(field) + 1)] = {0};               \
+        nestor_sample_multi_normal(NESTOR_CONTEXT, field, NESTOR_LENGTH(field), nestor_work,       \
+                                   __LINE__, __VA_ARGS__);                                         \
+    } while (0)
 
 #endif

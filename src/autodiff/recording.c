@@ -113,9 +113,13 @@ static NkSymbol draw_value(int line) {
     fail("may draw a value that is not in the data");
 }
 
+static double datum_of(size_t field) {
+    return field < (size_t)recorder->fields && recorder->data ? recorder->data[field] : NAN;
+}
+
 static NkSymbol sample_value(size_t field, const NkSymbolicDistribution *distribution, int line) {
     bool is_field = field < (size_t)recorder->fields;
-    double datum = is_field && recorder->data ? recorder->data[field] : NAN;
+    double datum = datum_of(field);
     Expression argument[AD_MAX_OPERANDS];
     for (int i = 0; i < AD_MAX_OPERANDS; i++)
         argument[i] = expression_of(distribution->argument[i]);
@@ -253,6 +257,27 @@ static void record_time(int time_index, const double *non_counter) {
     graph_end_time(recorder->graph, log_likelihood);
 }
 
+/* The tape's inputs are the values of independent priors, so it records this map too. */
+static void record_array_prior(NkArrayPrior prior, NkSymbol *parameters) {
+    Graph *graph = recorder->graph;
+    const double *table = recorder->problem->array_priors.table + prior.offset;
+    if (prior.family == NK_CATEGORICAL_PRIOR)
+        fail("has a categorical prior");
+    Expression total = graph_number(0);
+    for (int i = 0; prior.family == NK_DIRICHLET_PRIOR && i < prior.count; i++)
+        add_to(&total, (Expression){prior.first + i, 0});
+    for (int i = 0; i < prior.count; i++) {
+        Expression value = prior.family == NK_DIRICHLET_PRIOR
+                               ? graph_binary(graph, AD_multiply, (Expression){prior.first + i, 0},
+                                              graph_unary(graph, AD_reciprocal, total))
+                               : graph_number(table[i]);
+        for (int j = 0; prior.family == NK_MULTI_NORMAL_PRIOR && j <= i; j++)
+            add_to(&value, graph_binary(graph, AD_multiply, (Expression){prior.first + j, 0},
+                                        graph_number(NK_CELL(table, i + 1, prior.count, j))));
+        parameters[recorder->problem->unknown_index[prior.first + i]] = symbol_of(value);
+    }
+}
+
 static void record_graph(void *scratch) {
     const Problem *problem = recorder->problem;
     const Model *model = problem->model;
@@ -268,13 +293,15 @@ static void record_graph(void *scratch) {
         parameters[problem->unknown_index[i]] = symbol_of((Expression){i, 0});
     if (setjmp(recorder->escape))
         return;
+    for (int i = 0; i < problem->array_priors.count; i++)
+        record_array_prior(problem->array_priors.prior[i], parameters);
     for (int time_index = 0; time_index < problem->series->length; time_index++)
         record_time(time_index, non_counter);
 }
 
 const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *tape) {
-    static const NkSymbolicHost host = {apply,      compare, sample_value, draw_value,
-                                        add_factor, escape,  stop};
+    static const NkSymbolicHost host = {apply,      compare,    sample_value, datum_of,
+                                        draw_value, add_factor, escape,       stop};
     if (problem->model->block_line[NK_RATE])
         return "has a RATE, whose steps depend on the unknowns";
     SCOPED_ARENA(scratch);

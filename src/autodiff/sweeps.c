@@ -54,7 +54,7 @@ NESTOR_INLINE void forward(const AdTape *tape, const AdInstruction *op, AdSlot *
             nestor_log_density(nestor_distribution(NESTOR_##family, a, b, c), datum))
         AD_UNARY_OPERATIONS(FORWARD)
         AD_BINARY_OPERATIONS(FORWARD)
-        NESTOR_FAMILIES(FORWARD_DENSITY)
+        NESTOR_SCORED_FAMILIES(FORWARD_DENSITY)
     default:
         linear_combination(tape, op, slot);
     }
@@ -83,7 +83,7 @@ NESTOR_INLINE void reverse_density(const AdInstruction *op, AdSlot *slot) {
         if (op->varies[2])                                                                         \
             WITH_OPERANDS(ADD_ADJOINT(2, PARTIALS(name, arity).c))                                 \
         break;
-        NESTOR_FAMILIES(REVERSE_DENSITY)
+        NESTOR_SCORED_FAMILIES(REVERSE_DENSITY)
     default:
         break;
     }

@@ -49,7 +49,8 @@ static Status read_prior(Arena *arena, const Tree *item, NestorDistribution *dis
 typedef struct {
     int index;
     const Tree *value, *prior;
-    bool inherited; /* priors_from has draws of it */
+    const NestorDistribution *base; /* in place of the text of `prior`, if that is an array prior */
+    bool inherited;                 /* priors_from has draws of it */
 } ElementEntries;
 
 static Status bind_element(Arena *arena, ElementEntries entries, const char *name,
@@ -57,7 +58,9 @@ static Status bind_element(Arena *arena, ElementEntries entries, const char *nam
     NestorDistribution distribution = nestor_distribution_normal(0, 1);
     double *value = &problem->parameters[entries.index];
     TRY(entries.value ? entry_read_number(entries.value, name, value) : STATUS_OK);
-    TRY(entries.prior ? read_prior(arena, entries.prior, &distribution) : STATUS_OK);
+    distribution = entries.base ? *entries.base : distribution;
+    TRY(entries.prior && !entries.base ? read_prior(arena, entries.prior, &distribution)
+                                       : STATUS_OK);
     if (entries.value && (preference == PREFER_VALUE || !(entries.prior || entries.inherited)))
         return STATUS_OK;
     double only_value = 0;
@@ -90,9 +93,15 @@ static Status bind_parameter(Arena *arena, const Tree *run, Names inherited, int
                       &values));
     TRY(entry_iterate(prior_entry, prior_entry && prior_entry->kind == TREE_LIST, elements,
                       &priors));
+    ArrayPrior array = {0};
+    if (prior_entry && tree_is_scalar(prior_entry) && array_prior_is_named(prior_entry->text))
+        TRY(array_prior_parse(arena, prior_entry->text, prior_entry->location, elements, &array));
+    int first_unknown = problem->unknowns;
     for (int i = params->offset[field]; i < params->offset[field + 1]; i++) {
-        ElementEntries entries = {i, entry_next(&values), entry_next(&priors),
-                                  names_find(inherited, params->elements.name[i]) >= 0};
+        ElementEntries entries = {
+            i, entry_next(&values), entry_next(&priors),
+            array.count > 0 ? &array.base[(i - params->offset[field]) % array.count] : NULL,
+            names_find(inherited, params->elements.name[i]) >= 0};
         if (!entries.value && !entries.prior && !entries.inherited)
             return BAD_INPUT(
                 entry_section_location(run, tree_find(run, "priors") ? "priors" : "parameters"),
@@ -101,6 +110,9 @@ static Status bind_parameter(Arena *arena, const Tree *run, Names inherited, int
                 name);
         TRY(bind_element(arena, entries, name, preference, problem));
     }
+    for (int first = first_unknown; array.count > 0 && first < problem->unknowns;
+         first += array.count)
+        array_priors_append(arena, &problem->array_priors, &array, first);
     return STATUS_OK;
 }
 

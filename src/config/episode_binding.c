@@ -1,6 +1,7 @@
 /* Binds the settings that only episodes have: the targets and the time steps. */
 #include "config/binding.h"
 #include "config/entries.h"
+#include "numerics/pivots.h"
 
 static Status bind_interval(Arena *arena, const Tree *run, const char *name, Problem *problem) {
     Names actions = problem->model->action.elements;
@@ -50,15 +51,28 @@ static Status bind_time(Arena *arena, const Tree *run, const Settings *settings,
     return STATUS_OK;
 }
 
+static Names possible_targets(Arena *arena, const Model *model) {
+    Names params = model->params.fields;
+    int count = params.count + model->derived.fields.count;
+    const char **names = ARENA_NEW(arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        names[i] = i < params.count ? params.name[i] : model->derived.fields.name[i - params.count];
+    return (Names){count, names};
+}
+
 /* A target names a field, or one element of an array. */
 static Status bind_target(Arena *arena, const Tree *item, ParameterPreference preference,
                           Problem *problem) {
     const FieldGroup *params = &problem->model->params;
     const char *name = tree_is_scalar(item) ? item->text : "...";
     NkRange elements = field_group_find(params, name);
+    const FieldGroup *derived = &problem->model->derived;
+    if (field_group_find(derived, name).count > 0)
+        return STATUS_OK;
     if (elements.count == 0)
-        return BAD_INPUT(item->location, "the target '%s' is not one of the model's PARAMS; %s",
-                         name, names_suggest(arena, params->fields, name));
+        return BAD_INPUT(item->location, "the target '%s' is not one of the model's PARAMS%s; %s",
+                         name, derived->line ? " or DERIVED" : "",
+                         names_suggest(arena, possible_targets(arena, problem->model), name));
     bool unknown = false;
     for (int i = 0; i < problem->unknowns; i++)
         if (problem->unknown_index[i] >= elements.first &&
@@ -68,6 +82,13 @@ static Status bind_target(Arena *arena, const Tree *item, ParameterPreference pr
         return BAD_INPUT(item->location,
                          "the target '%s' is known already; give it a prior, or leave it out",
                          name);
+    return STATUS_OK;
+}
+
+static Status bind_derived_target(const Tree *item, Problem *problem) {
+    NkRange elements = field_group_find(&problem->model->derived, item->text);
+    for (int i = 0; i < elements.count; i++)
+        TRY(pivots_add_target(problem, elements.first + i, item->location));
     return STATUS_OK;
 }
 
@@ -82,6 +103,8 @@ static Status bind_targets(Arena *arena, const Tree *targets, ParameterPreferenc
             "train.targets is empty; name the parameters to learn about, or leave it out for all");
     for (const Tree *item = list ? targets->first : targets; item; item = list ? item->next : NULL)
         TRY(bind_target(arena, item, preference, problem));
+    for (const Tree *item = list ? targets->first : targets; item; item = list ? item->next : NULL)
+        TRY(preference == PREFER_PRIOR ? bind_derived_target(item, problem) : STATUS_OK);
     return STATUS_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "model/digest.h"
+#include "model/tokens.h"
 
 /* The path of the model's copy within that folder. A library's debug line table names this copy. */
 #define MODEL_COPY "/src/nestor_model/nestor_model.h"
@@ -57,6 +58,9 @@ struct Recipe {
     Digest toolchain;         /* empty if `compiler` is enough to identify the toolchain */
     bool no_line_directive;   /* omit the #line, since it turns off some of GCC's warnings */
     void *checked_library;    /* the loaded bounds-checked blocks, if this library calls them */
+    /* For the CPU's kernels: changes the model after it has been preprocessed. May be NULL. */
+    Bytes (*rewrite)(Arena *, Tokens, void *context);
+    void *rewrite_context;
 };
 
 /* Compiles without the cache. Fails if a header has changed since the model was read. */

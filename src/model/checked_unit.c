@@ -1,6 +1,6 @@
 /* A copy of the model's blocks in which the compiler checks every index. It is compiled at run time
  * if the model computes an index. It runs beside the real blocks (kernel/model/watched_blocks.h),
- * on copies of their fields, so it changes no result. */
+ * on copies of their fields, so it changes no result. The host calls this copy of DERIVE. */
 #include "kernel/model/watch.h"
 
 #include <nestor/detail/context.h>
@@ -38,5 +38,6 @@ void nk_bad_pointer(const NkCheck *check) {
 #include "kernel/model/inspection.h"
 
 #define NESTOR_BLOCK NK_INSPECTED_BLOCK
+#define NESTOR_DERIVE_LINKAGE NK_EXPORTED
 
 #include "nestor_model/nestor_model.h"

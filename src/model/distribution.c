@@ -4,6 +4,7 @@
 #include "base/sorting.h"
 #include "base/text.h"
 #include "kernel/model/unconstrained.h"
+#include "model/array_prior.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -11,12 +12,12 @@
 #define DESCRIPTION(ID, name, arity, arguments, requirement, ...)                                  \
     [NESTOR_##ID] = {#name, arity, arguments, requirement},
 
-/* The last row, for draw_exits, is only for messages, and cannot be parsed. */
+/* The rows after the families are only for messages, and cannot be parsed. */
 static const struct {
     const char *name;
     int arity;
     const char *arguments, *requirement;
-} families[] = {NESTOR_FAMILIES(DESCRIPTION) NESTOR_EXITS_ROW(DESCRIPTION)};
+} families[] = {NESTOR_SCORED_FAMILIES(DESCRIPTION) NESTOR_REQUIREMENTS(DESCRIPTION)};
 
 static const char *limits_name(NestorDistribution distribution) {
     return distribution.family == NESTOR_CENSORED ? "censored" : "truncated";
@@ -24,6 +25,8 @@ static const char *limits_name(NestorDistribution distribution) {
 
 const char *distribution_text(Arena *arena, NestorDistribution distribution) {
     NestorFamily family = nestor_base(distribution).family;
+    if (family == NESTOR_CATEGORY || family == NESTOR_SHARE)
+        return family == NESTOR_SHARE ? "dirichlet(...)" : "categorical(...)";
     const char *text =
         arena_printf(arena, "%s(%s", families[family].name, text_of_number(distribution.a).text);
     for (int i = 1; i < families[family].arity; i++)
@@ -46,6 +49,14 @@ const char *distribution_requirement(Arena *arena, NestorDistribution distributi
                         families[base.family].arguments, families[base.family].requirement);
 }
 
+const char *distribution_broken_rule(NestorDistribution distribution) {
+    if (nestor_has_limits(distribution) && distribution.low >= distribution.high)
+        return "its low limit below its high one";
+    bool of_array = distribution.family == NESTOR_WEIGHTS || distribution.family == NESTOR_ALPHAS ||
+                    distribution.family == NESTOR_COVARIANCE;
+    return of_array ? families[distribution.family].requirement : NULL;
+}
+
 #define NAME(ID, name, ...) [NESTOR_##ID] = #name,
 static const Names family_names = {NESTOR_FAMILY_COUNT,
                                    (const char *const[]){NESTOR_FAMILIES(NAME)}};
@@ -53,7 +64,8 @@ static const Names family_names = {NESTOR_FAMILY_COUNT,
 bool distribution_is_named(const char *text) {
     SCOPED_ARENA(arena);
     const char *name = arena_copy(&arena, text, strcspn(text, " ("));
-    return names_find(family_names, name) >= 0 || strcmp(name, "truncated") == 0;
+    return names_find(family_names, name) >= 0 || strcmp(name, "truncated") == 0 ||
+           array_prior_is_named(text);
 }
 
 enum { MAX_ARGUMENTS = 3 };
@@ -106,6 +118,11 @@ static Status read_family(Arena *arena, const Form *form, NestorDistribution *di
         return BAD_INPUT(form->location,
                          "a prior cannot be censored, since that puts a point mass on each "
                          "limit; write truncated(...) to keep a parameter between them");
+    if (array_prior_is_named(form->name))
+        return BAD_INPUT(form->location,
+                         "%s must be the whole prior of a field, and not an item of a list or a "
+                         "part of another distribution",
+                         form->name);
     if (family < 0 && strncmp(form->name, "trunc", 5) == 0)
         return BAD_INPUT(
             form->location,

@@ -17,6 +17,10 @@ const char *distribution_text(Arena *arena, NestorDistribution distribution);
 /* For error messages, as in "normal(mean, sd) needs finite arguments with sd >= 0". */
 const char *distribution_requirement(Arena *arena, NestorDistribution distribution);
 
+/* For invalid weights, covariances and limits, which count as bad input: what the distribution
+ * needs. Otherwise NULL. */
+const char *distribution_broken_rule(NestorDistribution distribution);
+
 /* Whether the distribution has only one possible value, which is then *value. */
 bool distribution_is_degenerate(NestorDistribution distribution, double *value);
 

@@ -65,6 +65,9 @@ static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *
                          "%s; combine the two%s",
                          block, simulate_hint(problem));
     default:
+        if (distribution_broken_rule(fault->distribution))
+            return BAD_INPUT(location, "this distribution needs %s, and lacks that %s",
+                             distribution_broken_rule(fault->distribution), when);
         return FAILED(location, "invalid arguments in %s %s; %s",
                       distribution_text(arena, fault->distribution), when,
                       distribution_requirement(arena, fault->distribution));
@@ -149,6 +152,10 @@ static Status explain_wrong_filter(const NkFault *fault, Location location, cons
     case NK_FAULT_NEEDS_COUNTS:
         return BAD_INPUT(location, "this distribution needs a state of whole numbers, and this "
                                    "method moves states by any amount");
+    case NK_FAULT_CATEGORICAL:
+        return BAD_INPUT(
+            location,
+            "this method draws each field by itself, which it cannot do for a categorical one");
     case NK_FAULT_BEYOND_LIMIT:
         return BAD_INPUT(location,
                          "the data have '%s' beyond its censoring limit at t = %.10g, and this "
@@ -274,6 +281,7 @@ static Status explain(const Problem *problem, const NkFault *fault) {
     case NK_FAULT_NOT_CONDITIONALLY_LINEAR:
     case NK_FAULT_NEEDS_COUNTS:
     case NK_FAULT_BEYOND_LIMIT:
+    case NK_FAULT_CATEGORICAL:
     case NK_FAULT_SHARED_NOISE:
         return explain_wrong_filter(fault, location, field);
     case NK_FAULT_NOT_FINITE:

@@ -85,12 +85,34 @@ typedef struct {
     bool rate_is_vectorised; /* output; true if there is no RATE */
 } Variant;
 
+/* As compiler_build, but with the recipe's rewrite between the preprocessor and the compiler. */
+static Status build_rewritten(Arena *arena, const Recipe *recipe, BuildFolders folders,
+                              const char *const *flags, Build *build, Bytes *notes) {
+    Recipe rewritten = *recipe;
+    rewritten.unit = "rewritten.c";
+    const char *path = arena_printf(arena, "%s/%s", folders.sources, rewritten.unit);
+    const char *unit = arena_printf(arena, "%s/%s", folders.sources, recipe->unit);
+    Bytes text;
+    TRY(compiler_run(arena, folders, recipe->flags,
+                     (const char *const[]){"-E", "-o", path, unit, flags[1], flags[2], NULL},
+                     &text));
+    if (!file_read(arena, path, INT_MAX, &text) ||
+        !file_write(path, recipe->rewrite(arena, tokens_read(arena, text, folders.sources),
+                                          recipe->rewrite_context)))
+        return FAILED(NOWHERE, "cannot preprocess the model in %s: %s; set TMPDIR", folders.sources,
+                      strerror(errno));
+    TRY(compiler_build(arena, &rewritten, folders, flags, build, notes));
+    build->headers = recipe->headers;
+    return STATUS_OK;
+}
+
 static Status compile_with(Arena *arena, const Recipe *recipe, BuildFolders folders,
                            Variant *variant, Build *build) {
     const char *flags[4] = {"-fopt-info-vec-optimized-missed", variant->blocks_flag};
     flags[variant->blocks_flag ? 2 : 1] = variant->rate_flag;
     Bytes notes;
-    TRY(compiler_build(arena, recipe, folders, flags, build, &notes));
+    TRY((recipe->rewrite ? build_rewritten : compiler_build)(arena, recipe, folders, flags, build,
+                                                             &notes));
     variant->rate_is_vectorised =
         !has_rate(recipe) || count_notes(notes, "kernel/ode/rate_lanes.h:", VECTORISED) > 0;
     build->vectorised = variant->rate_is_vectorised && blocks_are_vectorised(recipe, notes);
@@ -173,28 +195,14 @@ static Recipe unit_recipe(Arena *arena, const Model *model, const char *unit, co
     shape = arena_printf(arena, "%s%s", shape, model->watch_shape);
     Recipe recipe = compiler_recipe(arena, &model->source, unit, shape, flags);
     recipe.compile = compile;
+    recipe.headers = model->headers;
     recipe.checked_library = model->checked_library;
     return recipe;
 }
 
-/* Compiles a PDE's unit after rewrite_mark_assignments has instrumented its assignments to f. */
-static Status compile_marked(Arena *arena, const Recipe *recipe, BuildFolders folders,
-                             Build *build) {
-    Recipe marked = *recipe;
-    marked.unit = "marked.c";
-    const char *path = arena_printf(arena, "%s/%s", folders.sources, marked.unit);
-    const char *unit = arena_printf(arena, "%s/%s", folders.sources, recipe->unit);
-    Bytes text;
-    TRY(compiler_run(arena, folders, recipe->flags,
-                     (const char *const[]){"-E", "-o", path, unit, NULL}, &text));
-    if (!file_read(arena, path, INT_MAX, &text) ||
-        !file_write(path,
-                    rewrite_mark_assignments(arena, tokens_read(arena, text, folders.sources))))
-        return FAILED(NOWHERE, "cannot preprocess the model in %s: %s; set TMPDIR", folders.sources,
-                      strerror(errno));
-    TRY(compile(arena, &marked, folders, build));
-    build->headers = recipe->headers;
-    return STATUS_OK;
+static Bytes mark_assignments(Arena *arena, Tokens tokens, void *context) {
+    (void)context;
+    return rewrite_mark_assignments(arena, tokens);
 }
 
 const char *kernels_pde_shape(Arena *arena, const Model *model) {
@@ -213,9 +221,7 @@ Recipe kernels_recipe(Arena *arena, const Problem *problem, CpuTarget target) {
     const char *shape = arena_printf(arena, "#define NK_DIMENSIONS %d\n%s", problem->dimensions,
                                      kernels_pde_shape(arena, model));
     Recipe recipe = unit_recipe(arena, model, "src/cpu/equation_unit.c", shape, target);
-    if (model->reads_fields[PDE_INITIAL] || model->reads_fields[PDE_BOUNDARY]) {
-        recipe.compile = compile_marked;
-        recipe.headers = model->headers;
-    }
+    if (model->reads_fields[PDE_INITIAL] || model->reads_fields[PDE_BOUNDARY])
+        recipe.rewrite = mark_assignments;
     return recipe;
 }

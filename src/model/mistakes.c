@@ -125,7 +125,9 @@ static bool has_bounded_support(Tokens tokens) {
     (nestor_traits(nestor_distribution(NESTOR_##ID, 1, 1, 1)).support.has_low &&                   \
      token_is(token, "nestor_distribution_" #name)) ||
     for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
-        if (NESTOR_FAMILIES(IS_BOUNDED) token_is(token, "nestor_with_limits"))
+        if (NESTOR_FAMILIES(IS_BOUNDED)
+                token_is(token, "nestor_with_limits nestor_sample_categorical "
+                                "nestor_sample_multinomial nestor_sample_dirichlet"))
             return true;
     return false;
 }

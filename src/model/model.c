@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include "base/context.h"
 #include "comm/comm.h"
 #include "model/compiler.h"
 #include "model/elf_symbols.h"
@@ -30,6 +31,16 @@ bool model_is_gp_weight(const Model *model, int element) {
     while (model->params.offset[field + 1] <= element)
         field++;
     return model->function[field];
+}
+
+void model_derive(const Model *model, const double *parameters, double *derived) {
+    NkWatch *watch = context_watch();
+    nk_fill(derived, NAN, model->derived.elements.count);
+    watch->calls++;
+    watch->line = model->derive_line;
+    watch->block = "DERIVE";
+    model->derive(derived, parameters);
+    watch->block = NULL;
 }
 
 bool model_has_hidden_state(const Model *model) {
@@ -100,8 +111,8 @@ static Status read_functions(Arena *arena, const Library *library, Model *model)
 }
 
 static Status check_names(Arena *arena, const Model *model) {
-    const FieldGroup *groups[] = {&model->params, &model->state, &model->action,
-                                  &model->observation, &model->input};
+    const FieldGroup *groups[] = {&model->params,      &model->state, &model->action,
+                                  &model->observation, &model->input, &model->derived};
     for (size_t i = 0; i < sizeof groups / sizeof groups[0]; i++) {
         for (int field = 0; field < groups[i]->fields.count; field++) {
             const char *name = groups[i]->fields.name[field];
@@ -119,6 +130,16 @@ static Status check_names(Arena *arena, const Model *model) {
                              "the counter '%s' must be a field of STATE; %s", name,
                              names_suggest(arena, model->state.fields, name));
     }
+    return STATUS_OK;
+}
+
+static Status check_derive(const Model *model) {
+    if (model->derive_line && !model->derived.line)
+        return BAD_INPUT(model_location(model, model->derive_line),
+                         "DERIVE sets the derived quantities; declare DERIVED(...)");
+    if (model->derived.line && !model->derive_line)
+        return BAD_INPUT(model_location(model, model->derived.line),
+                         "nothing sets the derived quantities; add a DERIVE block");
     return STATUS_OK;
 }
 
@@ -223,10 +244,11 @@ static Status find_action_reads(Arena *arena, Model *model) {
 }
 
 /* Collective. Finds which blocks may loop or index out of range, and so must be watched at run
- * time. Builds the bounds-checked copy of the blocks if the model computes an index. */
+ * time. Builds the bounds-checked copy of the blocks if the model computes an index or has a
+ * DERIVE. */
 static Status analyse_side_effects(Arena *arena, const Library *outline, Model *model) {
     Library checked = {0};
-    if (outline->build.computes_indices) {
+    if (outline->build.computes_indices || model->derive_line) {
         Recipe recipe = compiler_inspection_recipe(
             arena, &model->source, "src/model/checked_unit.c",
             (const char *const[]){
@@ -237,11 +259,13 @@ static Status analyse_side_effects(Arena *arena, const Library *outline, Model *
         TRY(library_load(arena, &recipe, &checked));
     }
     model->checked_library = checked.handle;
+    *(void **)&model->derive = checked.handle ? dlsym(checked.handle, "nestor_derive") : NULL;
     model->watch_shape = "";
     model->may_crash = outline->build.converts_to_int;
     for (const char *const *word = symbols_block_names; *word; word++) {
         bool loops = symbols_has_side_effects(outline->build.library, *word);
-        bool indexes = checked.handle && symbols_has_side_effects(checked.build.library, *word);
+        bool indexes = outline->build.computes_indices &&
+                       symbols_has_side_effects(checked.build.library, *word);
         model->watch_shape =
             arena_printf(arena, "%s#define NK_LOOPS_%s %d\n#define NK_INDEXES_%s %d\n",
                          model->watch_shape, *word, loops, *word, indexes);
@@ -276,14 +300,16 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
         const char *word;
         FieldGroup *group;
     } declarations[] = {
-        {"PARAMS", &model->params}, {model->is_pde ? "FIELDS" : "STATE", &model->state},
-        {"ACTION", &model->action}, {"OBSERVATION", &model->observation},
-        {"INPUT", &model->input},   {"COUNTERS", &model->counters}};
+        {"PARAMS", &model->params},  {model->is_pde ? "FIELDS" : "STATE", &model->state},
+        {"ACTION", &model->action},  {"OBSERVATION", &model->observation},
+        {"INPUT", &model->input},    {"COUNTERS", &model->counters},
+        {"DERIVED", &model->derived}};
     for (size_t i = 0; i < sizeof declarations / sizeof *declarations; i++)
         TRY(read_group(arena, model, find_outline(arena, &library, declarations[i].word),
                        declarations[i].group));
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         model->block_line[block] = find_outline(arena, &library, model_block_name(block))->line;
+    model->derive_line = find_outline(arena, &library, "DERIVE")->line;
     model->has_limits = library.build.has_limits;
     model->has_bounded_support = library.build.has_bounded_support;
     model->factor_line = first_factor_line(&library);
@@ -303,6 +329,7 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     }
     TRY(read_functions(arena, &library, model));
     TRY(check_names(arena, model));
+    TRY(check_derive(model));
     TRY(model->is_pde ? check_pde_blocks(model) : check_blocks(model));
     TRY(model->block_line[NK_IMPULSE] ? find_action_reads(arena, model) : STATUS_OK);
     return analyse_side_effects(arena, &library, model);

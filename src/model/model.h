@@ -40,7 +40,9 @@ typedef struct {
     void *checked_library;   /* the loaded library of checked_unit.c, or NULL */
     const char *watch_shape; /* what kernel/model/watched_blocks.h needs in model_shape.h */
     Names headers;           /* the user's headers; set only on the root */
-    FieldGroup params, state, action, observation, input, counters;
+    FieldGroup params, state, action, observation, input, counters, derived;
+    void (*derive)(double *derived, const double *parameters); /* NULL without a DERIVE */
+    int derive_line;
     const NkFunctionOutline **function; /* [params.fields.count] each field's GP, or NULL */
     int block_line[NK_BLOCK_COUNT];     /* 0 for a block that the model lacks */
     int factor_line;                    /* the line of the first `factor` in OBSERVE, or 0 */
@@ -74,6 +76,9 @@ NkRange field_group_find(const FieldGroup *group, const char *name);
 
 /* Whether a parameter element is a basis-function weight of some GP. */
 bool model_is_gp_weight(const Model *model, int element);
+
+/* Sets derived[derived.elements.count] by DERIVE. An element that it does not set is NaN. */
+void model_derive(const Model *model, const double *parameters, double *derived);
 
 bool model_has_hidden_state(const Model *model);
 Location model_location(const Model *model, int line);

@@ -8,7 +8,7 @@
 const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outline_OBSERVATION,
     nk_outline_INPUT, nk_outline_COUNTERS, nk_outline_INITIAL, nk_outline_TRANSITION,
     nk_outline_OBSERVE, nk_outline_REWARD, nk_outline_DONE, nk_outline_IMPULSE, nk_outline_FIELDS,
-    nk_outline_BOUNDARY, nk_outline_FLUX, nk_outline_RATE;
+    nk_outline_BOUNDARY, nk_outline_FLUX, nk_outline_RATE, nk_outline_DERIVED, nk_outline_DERIVE;
 #pragma GCC visibility pop
 
 /* Applies a macro to each of up to 340 arguments. Each rescan handles one more argument. */
@@ -38,6 +38,10 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
 #define NESTOR_BLOCK(word)                                                                         \
     const NkOutline nk_outline_##word = {__LINE__, 0, 0, 0};                                       \
     NK_INSPECTED_BLOCK(word)
+
+#define NESTOR_DERIVE_LINKAGE                                                                      \
+    const NkOutline nk_outline_DERIVE = {__LINE__, 0, 0, 0};                                       \
+    NK_EXPORTED
 
 /* The linker gathers each `factor`'s record into one section, and defines symbols for its ends. */
 #define NK_IN_FACTOR_SECTION __attribute__((used, section("nk_factors")))

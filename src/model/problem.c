@@ -20,15 +20,48 @@ Names problem_unknown_names(Arena *arena, const Problem *problem) {
                    problem_hidden_names(arena, problem).name + problem_hidden_size(problem)};
 }
 
+int problem_estimands(const Problem *problem) {
+    return problem->unknowns + problem->model->derived.elements.count;
+}
+
+Names problem_estimand_names(Arena *arena, const Problem *problem) {
+    const Model *model = problem->model;
+    int count = problem_estimands(problem);
+    const char **names = ARENA_NEW(arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        names[i] = i < problem->unknowns ? model->params.elements.name[problem->unknown_index[i]]
+                                         : model->derived.elements.name[i - problem->unknowns];
+    return (Names){count, names};
+}
+
 int problem_output_columns(const Problem *problem) {
     return problem->model->state.elements.count + problem->model->observation.elements.count;
 }
 
 bool problem_has_joint_prior(const Problem *problem, int unknown) {
-    bool found = false;
+    bool found = array_priors_find(&problem->array_priors, unknown) >= 0;
     for (int i = 0; i < problem->joint.count; i++)
         found |= problem->joint.member[i] == unknown;
     return found;
+}
+
+NestorDistribution problem_support(const Problem *problem, int unknown) {
+    for (int i = 0; i < problem->joint.count; i++)
+        if (problem->joint.member[i] == unknown)
+            return problem->joint.support[i];
+    int array = array_priors_find(&problem->array_priors, unknown);
+    if (array >= 0 && problem->array_priors.prior[array].family == NK_CATEGORICAL_PRIOR)
+        return nestor_distribution_binomial(problem->array_priors.prior[array].length - 1, 0.5);
+    return problem->prior[unknown];
+}
+
+bool problem_has_dirichlet_prior(const Problem *problem, int unknown) {
+    int array = array_priors_find(&problem->array_priors, unknown);
+    return array >= 0 && problem->array_priors.prior[array].family == NK_DIRICHLET_PRIOR;
+}
+
+bool problem_is_count(const Problem *problem, int unknown) {
+    return nestor_traits(problem_support(problem, unknown)).support.discrete;
 }
 
 bool problem_has_nuisance(const Problem *problem) {
@@ -104,8 +137,10 @@ const char *problem_shape_header(Arena *arena, const Problem *problem) {
     defines =
         arena_printf(arena, "%s#define NK_FACTOR_LINE %d\n#define NK_TIED_TIMES %d\n", defines,
                      model->factor_line, problem->series && problem->series->tied_times > 0);
-    defines = arena_printf(arena, "%s#define NK_CONTROL_FIELD (%d)\n", defines,
-                           first_control_field(model));
+    defines = arena_printf(arena, "%s#define NK_CONTROL_FIELD (%d)\n#define NK_ARRAY_PRIORS %d\n",
+                           defines, first_control_field(model), problem->array_priors.count > 0);
+    defines = arena_printf(arena, "%s#define NK_DERIVED_SIZE %d\n#define NK_DERIVED_TARGETS %d\n",
+                           defines, model->derived.elements.count, problem->derived_targets);
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         defines = arena_printf(arena, "%s#define NK_HAS_%s %d\n", defines, model_block_name(block),
                                model->block_line[block] != 0);
@@ -161,6 +196,12 @@ static NkJointPrior upload_joint(Memory *memory, NkJointPrior joint) {
                           mixture};
 }
 
+static NkArrayPriors upload_array_priors(Memory *memory, NkArrayPriors priors) {
+    priors.prior = memory_upload(memory, priors.prior, (size_t)priors.count, sizeof *priors.prior);
+    priors.table = memory_upload(memory, priors.table, (size_t)priors.table_length, sizeof(double));
+    return priors;
+}
+
 static NkCovariates upload_covariates(Memory *memory, NkCovariates covariates, int width) {
     size_t count = (size_t)covariates.count;
     covariates.time = memory_upload(memory, covariates.time, count, sizeof(double));
@@ -197,12 +238,16 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                                       (size_t)model->params.elements.count, sizeof(double)),
                     .prior = memory_upload(memory, problem->prior, (size_t)problem->unknowns,
                                            sizeof(NestorDistribution)),
+                    .derived_target =
+                        memory_upload(memory, problem->derived_target,
+                                      (size_t)problem->derived_targets, sizeof(NkDerivedTarget)),
                     .is_target = memory_upload(memory, problem->is_target,
                                                (size_t)problem->unknowns, sizeof(int)),
                     .carry_over =
                         memory_upload(memory, problem_non_counter_mask(memory->arena, model),
                                       (size_t)model->state.elements.count, sizeof(double)),
                     .joint = upload_joint(memory, problem->joint),
+                    .array_priors = upload_array_priors(memory, problem->array_priors),
                     .covariates =
                         upload_covariates(memory, problem->covariates, model->input.elements.count),
                     .integration = {problem->tolerance, longest_rate_step(problem)},

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "model/action_space.h"
+#include "model/array_prior.h"
 #include "model/joint_prior.h"
 #include "model/model.h"
 #include "model/time_series.h"
@@ -30,10 +31,13 @@ typedef struct {
     int unknowns;              /* the number of parameter elements that have a prior */
     int *unknown_index;        /* [unknowns] increasing indices into `parameters` */
     NestorDistribution *prior; /* [unknowns] */
-    int *is_target;            /* [unknowns] whether a design seeks information about it */
-    ActionSpace actions;       /* with data, only the choices are known */
-    NkJointPrior joint;        /* the prior from priors_from; in host memory, like the covariates */
+    int *is_target;            /* [unknowns] whether it is a design's target, or the pivot of one */
+    int derived_targets;
+    NkDerivedTarget derived_target[NK_MAX_DERIVED_TARGETS];
+    ActionSpace actions; /* with data, only the choices are known */
+    NkJointPrior joint;  /* the prior from priors_from; in host memory, like the covariates */
     JointQuality joint_quality;
+    NkArrayPriors array_priors;
     NkCovariates covariates;
     const TimeSeries *series; /* the data; NULL for episodes */
     double start, interval, discount;
@@ -60,13 +64,24 @@ Names problem_hidden_names(Arena *arena, const Problem *problem);
 
 Names problem_unknown_names(Arena *arena, const Problem *problem);
 
+/* The estimands are what a fit reports: the unknowns, and then the elements of DERIVED. */
+int problem_estimands(const Problem *problem);
+Names problem_estimand_names(Arena *arena, const Problem *problem);
+
 /* [state elements] 0 for a counter, and otherwise 1. Multiplying by it resets the counters. */
 const double *problem_non_counter_mask(Arena *arena, const Model *model);
 
 /* The number of state elements plus the number of observation elements. */
 int problem_output_columns(const Problem *problem);
 
+/* Whether its prior is from priors_from or is an array prior. Its value is then not the transform
+ * of its own unconstrained coordinate. */
 bool problem_has_joint_prior(const Problem *problem, int unknown);
+bool problem_has_dirichlet_prior(const Problem *problem, int unknown);
+
+/* A distribution whose support holds the unknown's values. */
+NestorDistribution problem_support(const Problem *problem, int unknown);
+bool problem_is_count(const Problem *problem, int unknown);
 
 /* Whether some unknown is not a target. */
 bool problem_has_nuisance(const Problem *problem);

@@ -1,6 +1,7 @@
 #include "model/rewrite.h"
 
-#include <stdlib.h>
+#include "model/token_edits.h"
+
 #include <string.h>
 
 /* NK_KNOWN holds only if the condition is a compile-time constant, and is true. NK_INTEGER leaves
@@ -15,37 +16,6 @@ static const char PRELUDE[] =
     "1))), "
     "__builtin_choose_expr(NK_KNOWN((a) / (b) != 0), ((__int128)mark << 8) + 1, ((unsigned "
     "__int128)mark << 8) + 1), original)\n";
-
-/* Text to put around a token, or in its place. */
-typedef struct {
-    const char *before, *replacement, *after;
-} Edit;
-
-typedef struct {
-    Arena *arena;
-    const Token *token;
-    int count;
-    Edit *edit; /* [count] */
-} Rewrite;
-
-static const char *or_empty(const char *text) {
-    return text ? text : "";
-}
-
-static const char *concatenate(Arena *arena, const char *first, const char *second) {
-    return arena_printf(arena, "%s%s", or_empty(first), or_empty(second));
-}
-
-static const char *text_of(const Rewrite *rewrite, int first, int last) {
-    size_t size = 1;
-    for (int i = first; i <= last; i++)
-        size += (size_t)rewrite->token[i].length + 1;
-    char *text = arena_alloc(rewrite->arena, size, 1);
-    char *end = text;
-    for (int i = first; i <= last; i++)
-        end = stpcpy(mempcpy(end, rewrite->token[i].text, (size_t)rewrite->token[i].length), " ");
-    return text;
-}
 
 static bool is_operand(const Token *token) {
     return token->kind == TOKEN_PUNCTUATOR ? token_is(token, ". ->")
@@ -119,7 +89,7 @@ static int skip_integer_context(const Token *token, int first) {
 
 /* Wraps each division that may be of integers in NK_QUOTIENT, and returns whether there were any.
  * Each gets a different constant as its mark, so that two cannot cancel. */
-static bool mark_divisions(const Rewrite *rewrite) {
+static bool mark_divisions(const TokenEdits *rewrite) {
     const Token *token = rewrite->token;
     bool marked = false;
     for (int i = 0; i < rewrite->count; i++) {
@@ -134,10 +104,9 @@ static bool mark_divisions(const Rewrite *rewrite) {
         unsigned long long mark = (unsigned long long)i * 0x9E3779B97F4A7C15U >> 2 | 1ULL << 61;
         const char *prefix =
             arena_printf(rewrite->arena, " NK_QUOTIENT((%s), (%s), %lluULL, (",
-                         text_of(rewrite, first, i - 1), text_of(rewrite, i + 1, last), mark);
-        rewrite->edit[first].before =
-            concatenate(rewrite->arena, prefix, rewrite->edit[first].before);
-        rewrite->edit[last].after = concatenate(rewrite->arena, rewrite->edit[last].after, "))");
+                         edits_text(rewrite, first, i - 1), edits_text(rewrite, i + 1, last), mark);
+        edits_prepend(rewrite, first, prefix);
+        edits_append(rewrite, last, "))");
         marked = true;
     }
     return marked;
@@ -145,7 +114,7 @@ static bool mark_divisions(const Rewrite *rewrite) {
 
 /* GCC does not warn of a conversion in a comparison or a cast. So `a < b` becomes `a - (b) < 0`,
  * and `(double)(a)` becomes `1.0 * (a)`. */
-static void expose_conversions(const Rewrite *rewrite) {
+static void expose_conversions(const TokenEdits *rewrite) {
     const Token *token = rewrite->token;
     Edit *edit = rewrite->edit;
     for (int i = 0; i < rewrite->count; i++) {
@@ -156,8 +125,8 @@ static void expose_conversions(const Rewrite *rewrite) {
             if (last == i)
                 continue;
             edit[i].replacement = " - (";
-            edit[last].after = arena_printf(rewrite->arena, "%s) %s0", or_empty(edit[last].after),
-                                            text_of(rewrite, i, i));
+            edits_append(rewrite, last,
+                         arena_printf(rewrite->arena, ") %s0", edits_text(rewrite, i, i)));
         } else if (token_is(&token[i], "double float") && token_is(&token[i - 1], "(") &&
                    token_is(&token[i + 1], ")") && token_is(&token[i + 2], "(") &&
                    !is_operand(&token[i - 2])) {
@@ -174,7 +143,7 @@ static bool declares_variable(const Token *token, int first) {
     return i > first && !token_is(&token[i], "( typedef");
 }
 
-static void make_variables_const(const Rewrite *rewrite) {
+static void make_variables_const(const TokenEdits *rewrite) {
     const Token *token = rewrite->token;
     bool starts_declaration = true;
     for (int i = 0; i < rewrite->count; i = token[i].partner + 1) {
@@ -189,36 +158,12 @@ static void make_variables_const(const Rewrite *rewrite) {
     }
 }
 
-static Rewrite rewrite_begin(Arena *arena, Tokens tokens) {
-    return (Rewrite){arena, tokens.token, tokens.count, ARENA_NEW(arena, Edit, tokens.count)};
-}
-
-static Bytes rewrite_finish(const Rewrite *rewrite, const char *prelude, Bytes unit) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *file = check_allocation(open_memstream(&text, &size));
-    fputs(prelude, file);
-    const char *copied = unit.data;
-    for (int i = 0; i < rewrite->count; i++) {
-        const Token *token = &rewrite->token[i];
-        const Edit *edit = &rewrite->edit[i];
-        fwrite(copied, 1, (size_t)(token->text - copied), file);
-        fprintf(file, "%s%s%.*s%s", or_empty(edit->before), or_empty(edit->replacement),
-                edit->replacement ? 0 : token->length, token->text, or_empty(edit->after));
-        copied = token->text + token->length;
-    }
-    fputs(copied, file);
-    fclose(file);
-    arena_defer(rewrite->arena, free, text);
-    return (Bytes){text, size};
-}
-
 Bytes rewrite_for_types(Arena *arena, Tokens tokens) {
-    Rewrite rewrite = rewrite_begin(arena, tokens);
+    TokenEdits rewrite = edits_begin(arena, tokens);
     if (mark_divisions(&rewrite))
         expose_conversions(&rewrite);
     make_variables_const(&rewrite);
-    return rewrite_finish(&rewrite, PRELUDE, tokens.unit);
+    return edits_apply(&rewrite, PRELUDE, tokens.unit);
 }
 
 /* The index of the '=' in the only assignment to the variable that is declared at `name`. Returns 0
@@ -243,7 +188,7 @@ static int only_assignment(const Token *token, int name, int scope_end) {
 
 /* Handles the variables that are declared directly within the braces at `open`. Returns whether it
  * hid any value. */
-static bool hide_single_assignments(const Rewrite *rewrite, int open) {
+static bool hide_single_assignments(const TokenEdits *rewrite, int open) {
     const Token *token = rewrite->token;
     bool hidden = false;
     bool declaring = false;
@@ -260,19 +205,19 @@ static bool hide_single_assignments(const Rewrite *rewrite, int open) {
             last = token[last + 1].partner;
         rewrite->edit[equals].after =
             arena_printf(rewrite->arena, " nk_opaque(%d, 0, 0, ", -equals);
-        rewrite->edit[last].after = concatenate(rewrite->arena, rewrite->edit[last].after, ")");
+        edits_append(rewrite, last, ")");
         hidden = true;
     }
     return hidden;
 }
 
 Bytes rewrite_for_flow(Arena *arena, Tokens tokens) {
-    Rewrite rewrite = rewrite_begin(arena, tokens);
+    TokenEdits rewrite = edits_begin(arena, tokens);
     bool hidden = false;
     for (int i = 0; i < tokens.count; i++)
         if (token_is(&tokens.token[i], "{"))
             hidden |= hide_single_assignments(&rewrite, i);
-    return hidden ? rewrite_finish(&rewrite, "", tokens.unit) : bytes_of("");
+    return hidden ? edits_apply(&rewrite, "", tokens.unit) : bytes_of("");
 }
 
 /* The index of the opening brace of the function `name`, which holds a block's body; or 0. */
@@ -308,7 +253,7 @@ bool rewrite_block_reads_f(Tokens tokens, const char *function) {
 }
 
 Bytes rewrite_mark_assignments(Arena *arena, Tokens tokens) {
-    Rewrite rewrite = rewrite_begin(arena, tokens);
+    TokenEdits rewrite = edits_begin(arena, tokens);
     const Token *token = tokens.token;
     const int braces[] = {find_block_brace(tokens, "nk_body_INITIAL"),
                           find_block_brace(tokens, "nk_body_BOUNDARY")};
@@ -322,5 +267,5 @@ Bytes rewrite_mark_assignments(Arena *arena, Tokens tokens) {
                 token_is(&token[operator_index], "=") ? ", NK_ASSIGNED))" : ", NK_ADDED_TO))";
         }
     }
-    return rewrite_finish(&rewrite, "", tokens.unit);
+    return edits_apply(&rewrite, "", tokens.unit);
 }

@@ -301,6 +301,11 @@ static NkSymbol sample_symbol(size_t field, const NkSymbolicDistribution *distri
     return explorer->site[field].value;
 }
 
+static double datum(size_t field) {
+    const NkSymbol *given = current->executor->given;
+    return field < (size_t)current->fields && !given[field].tag ? given[field].value : NAN;
+}
+
 static void add_factor(NkSymbol log_density, int line, int number) {
     (void)number;
     note_flaw(NESTOR_USES_FACTOR, line);
@@ -388,8 +393,8 @@ Exploration symbolic_explore(SymbolicExecutor *executor, NkBlock block,
 }
 
 SymbolicExecutor *symbolic_load(Arena *arena, const Model *model) {
-    static const NkSymbolicHost host = {apply,      compare, sample_symbol, draw_symbol,
-                                        add_factor, escape,  stop};
+    static const NkSymbolicHost host = {apply,       compare,    sample_symbol, datum,
+                                        draw_symbol, add_factor, escape,        stop};
     SymbolicExecutor *executor = ARENA_NEW(arena, SymbolicExecutor, 1);
     if (!symbolic_blocks_load(arena, model, &host, &executor->blocks))
         return NULL;

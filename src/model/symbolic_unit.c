@@ -6,6 +6,9 @@
 #include "kernel/model/symbolic_args.h"
 #include "model_shape.h"
 
+/* The distributions that take arrays are compiled at the end, to compute with symbols too. */
+#define NESTOR_DETAIL_VECTORS_H
+
 #include <assert.h>
 #include <nestor/model.h>
 #include <stdio.h>
@@ -248,9 +251,12 @@ NESTOR_NOINLINE NkSymbolicDistribution nk_with_limits(NestorFamily kind,
 #define nk_distribution_truncated(base, ...)                                                       \
     nk_with_limits(NESTOR_TRUNCATED, nk_distribution_##base, (NkReal[2]){__VA_ARGS__})
 
+NESTOR_INLINE size_t nk_field_at(const NkReal *target) {
+    return ((uintptr_t)target - (uintptr_t)nk_call->fields) / sizeof *target;
+}
+
 NESTOR_NOINLINE void nk_sample(NkReal *target, NkSymbolicDistribution distribution, int line) {
-    size_t field = ((uintptr_t)target - (uintptr_t)nk_call->fields) / sizeof *target;
-    *target = nk_box(nk_call->host->sample(field, &distribution, line));
+    *target = nk_box(nk_call->host->sample(nk_field_at(target), &distribution, line));
 }
 
 NESTOR_NOINLINE void nk_draw_exits(int count, NkReal *out, int line) {
@@ -258,8 +264,25 @@ NESTOR_NOINLINE void nk_draw_exits(int count, NkReal *out, int line) {
         out[i] = nk_box(nk_call->host->draw(line));
 }
 
-#define sample(field, distribution) nk_sample(&(field), nk_distribution_##distribution, __LINE__)
-#define draw(distribution) (nk_distribution_##distribution, nk_box((nk_call->host->draw)(__LINE__)))
+#define nestor_distribution(family, ...) nk_distribution(family, (NkReal[3]){__VA_ARGS__})
+#define nestor_sample(context, target, distribution, line)                                         \
+    ((void)(context), nk_sample(target, distribution, line))
+#define nestor_draw(context, distribution, line)                                                   \
+    ((void)(context), (distribution), nk_box((nk_call->host->draw)(line)))
+#define nestor_require(context, requirement, line)                                                 \
+    ((void)(context), (void)(line), (void)(requirement), 0)
+#define nestor_given_value(context, target) nk_call->host->datum(nk_field_at(target))
+#define nestor_uniform_if_drawn(context, target) (-1)
+#define nk_distribution_categorical(...) __VA_ARGS__
+#define nk_distribution_multinomial(...) __VA_ARGS__
+#define nk_distribution_dirichlet(...) __VA_ARGS__
+#define nk_distribution_multi_normal(...) __VA_ARGS__
+#define sample(field, distribution)                                                                \
+    NESTOR_SECOND(NESTOR_SAMPLER_##distribution, NESTOR_SAMPLE, )                                  \
+    (field, nk_distribution_##distribution)
+#define draw(distribution)                                                                         \
+    NESTOR_SECOND(NESTOR_DRAWER_##distribution, nestor_draw_scalar, )                              \
+    (NESTOR_CONTEXT, __LINE__, nk_distribution_##distribution)
 #define factor(log_density) (nk_call->host->factor)(nk_unbox(log_density), __LINE__, __COUNTER__)
 #define draw_exits(n, k, rates, dt, out) nk_draw_exits(k, out, __LINE__)
 
@@ -300,5 +323,10 @@ NESTOR_NOINLINE void nk_end_call(const NkSymbolicCall *call) {
 }
 
 #define double NkReal // NOLINT(clang-diagnostic-keyword-macro)
+
+#define NestorDistribution NkSymbolicDistribution
+
+#undef NESTOR_DETAIL_VECTORS_H
+#include <nestor/detail/vectors.h>
 
 #include "nestor_model/nestor_model.h"

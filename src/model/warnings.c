@@ -43,11 +43,17 @@ static const Rule error_rules[] = {
     {"'@(inf|Inf|INF|infinity)' undeclared*", "in a model, infinity is written INFINITY"},
     {"'nestor_randomness_belongs_in_a_block' undeclared*",
      "`sample`, `draw` and `factor` belong in INITIAL, TRANSITION or OBSERVE, and not in IMPULSE, "
-     "RATE, "
-     "REWARD, DONE or a helper function"},
+     "RATE, REWARD, DONE, DERIVE or a helper function"},
     {"implicit declaration of function 'nestor_limitable_*",
      "this cannot be censored or truncated; give one distribution of the manual's table, other "
-     "than von_mises, bernoulli and beta_binomial"},
+     "than von_mises, bernoulli, beta_binomial and those that take arrays"},
+    {"* argument* 'nestor_@(sample|draw)_categorical'*",
+     "write categorical(count, weights), with an array of doubles for the weights"},
+    {"* argument* 'nestor_sample_@(multinomial|dirichlet|multi_normal)'*",
+     "these are for a whole array field, and take arrays of doubles: multinomial(n, weights), "
+     "dirichlet(alphas) and multi_normal(mean, covariance)"},
+    {"* argument* 'nestor_draw_scalar'*",
+     "`draw` gives one number; `sample` an array field instead"},
     {"too * arguments to function 'nestor_limitable_*",
      "the distribution inside has the wrong number of arguments"},
     {"macro ?nestor_distribution_@(censored|truncated)? *", LIMITS_MESSAGE},

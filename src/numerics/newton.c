@@ -198,6 +198,17 @@ int newton_sds(const Newton *newton, double min_eigenvalue, double *sd) {
     return flat;
 }
 
+void newton_normalise_axes(const Newton *newton) {
+    for (int k = 0; k < newton->size; k++) {
+        if (!(newton->eigenvalue[k] > 0))
+            continue;
+        double factor = 1 / sqrt(newton->eigenvalue[k]);
+        scale_doubles(axis_of(newton, k), factor, (size_t)newton->size);
+        newton->gradient[k] *= factor;
+        newton->eigenvalue[k] = 1;
+    }
+}
+
 void newton_get_derivatives(const Newton *newton, double *derivatives) {
     int size = newton->size;
     copy_doubles(newton->matrix, newton->axis, (size_t)size * (size_t)size);

@@ -79,6 +79,9 @@ double newton_iterations_left(double gain, double tolerance);
  * NaN and returns the dominant coordinate of the first such axis. */
 int newton_sds(const Newton *newton, double min_eigenvalue, double *sd);
 
+/* After newton_differentiate: makes each axis one sd long, if the objective is concave along it. */
+void newton_normalise_axes(const Newton *newton);
+
 /* After newton_differentiate: sets derivatives[size + 1][size] to the gradient and then minus the
  * Hessian, in the original coordinates. They are NaN on failure. */
 void newton_get_derivatives(const Newton *newton, double *derivatives);

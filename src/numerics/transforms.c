@@ -2,6 +2,7 @@
 
 #include "base/doubles.h"
 #include "base/sorting.h"
+#include "base/statistics.h"
 
 /* The prior's sd in unconstrained coordinates, from its interquartile range. On a log or logit
  * scale it is capped at 1. */
@@ -27,7 +28,16 @@ double transform_value(const Problem *problem, const double *unconstrained, int 
     for (int i = 0; i < problem->joint.count; i++)
         if (problem->joint.member[i] == unknown)
             return nk_joint_value(&problem->joint, i, unconstrained, 1);
-    return nk_constrain(problem->prior[unknown], unconstrained[unknown]);
+    int array = array_priors_find(&problem->array_priors, unknown);
+    if (array < 0)
+        return nk_constrain(problem->prior[unknown], unconstrained[unknown]);
+    NkArrayPrior prior = problem->array_priors.prior[array];
+    double value[PROBLEM_MAX_UNKNOWNS];
+    value[0] = 0;
+    for (int i = 0; i < prior.count; i++)
+        value[i] = nk_constrain(problem->prior[prior.first + i], unconstrained[prior.first + i]);
+    nk_apply_array_prior(&problem->array_priors, array, unconstrained + prior.first, value, 1);
+    return value[unknown - prior.first];
 }
 
 void transform_parameters(const Problem *problem, const double *unconstrained, double *parameters) {
@@ -53,16 +63,91 @@ void transform_draw_prior(const Problem *problem, NestorStream *stream, double *
         nk_joint_draw(&problem->joint, stream, unconstrained, 1);
 }
 
-void transform_estimates(const Problem *problem, const double *unconstrained, const double *scale,
-                         double *value, double *sd) {
-    for (int i = 0; i < problem->unknowns; i++) {
-        double step = 1e-6 * scale[i];
+void transform_estimands(const Problem *problem, const double *unconstrained, double *value) {
+    for (int i = 0; i < problem->unknowns; i++)
         value[i] = transform_value(problem, unconstrained, i);
-        sd[i] *=
-            problem_has_joint_prior(problem, i)
-                ? NAN
-                : fabs(nk_constrain(problem->prior[i], unconstrained[i] + step) - value[i]) / step;
+    if (!problem->model->derive)
+        return;
+    double parameters[MODEL_MAX_ELEMENTS];
+    transform_parameters(problem, unconstrained, parameters);
+    model_derive(problem->model, parameters, value + problem->unknowns);
+}
+
+Status transform_check_derive(const Problem *problem) {
+    enum { DRAWS = 256 };
+    SCOPED_ARENA(arena);
+    const Model *model = problem->model;
+    int count = model->derived.elements.count;
+    double *value = ARENA_NEW(&arena, double, problem_estimands(problem));
+    double *unconstrained = ARENA_NEW(&arena, double, problem->unknowns);
+    NestorStream stream = {0};
+    int undefined = 0; /* the first element that has been NaN in every draw since its turn came */
+    for (int draws = 0; undefined < count && draws < DRAWS; draws++) {
+        transform_draw_prior(problem, &stream, unconstrained);
+        transform_estimands(problem, unconstrained, value);
+        for (; undefined < count && !isnan(value[problem->unknowns + undefined]); undefined++)
+            draws = 0;
     }
+    if (undefined < count)
+        return BAD_INPUT(model_location(model, model->derive_line),
+                         "d->%s is not a number at any of %d draws from the prior; DERIVE must set "
+                         "it, and it starts with no value",
+                         model->derived.elements.name[undefined], DRAWS);
+    return STATUS_OK;
+}
+
+/* Sets variance[estimands] by the delta method, with central differences along each axis. */
+static void delta_method(const Problem *problem, const double *unconstrained, const double *axis,
+                         double *variance) {
+    static const double STEP = 1e-3; /* in sds */
+    SCOPED_ARENA(arena);
+    size_t size = (size_t)problem->unknowns;
+    int count = problem_estimands(problem);
+    double *point = ARENA_NEW(&arena, double, size);
+    double *value = ARENA_NEW(&arena, double, 2 * count);
+    for (size_t k = 0; k < size; k++) {
+        for (int side = 0; side < 2; side++) {
+            copy_doubles(point, unconstrained, size);
+            add_doubles(point, side ? STEP : -STEP, NK_ROW(axis, k, size), size);
+            transform_estimands(problem, point, NK_ROW(value, side, count));
+        }
+        for (int i = 0; i < count; i++)
+            variance[i] += pow((value[count + i] - value[i]) / (2 * STEP), 2);
+    }
+}
+
+void transform_sds(const Problem *problem, const double *unconstrained, const double *axis,
+                   double *sd) {
+    SCOPED_ARENA(arena);
+    int count = problem_estimands(problem);
+    double *variance = ARENA_NEW(&arena, double, count);
+    delta_method(problem, unconstrained, axis, variance);
+    bool all_measured = true;
+    for (int i = 0; i < problem->unknowns; i++)
+        all_measured &= !isnan(sd[i]);
+    for (int i = 0; i < count; i++) {
+        if (i >= problem->unknowns || problem_has_joint_prior(problem, i)) {
+            sd[i] = all_measured ? sqrt(variance[i]) : NAN;
+            continue;
+        }
+        /* A coordinate's own sd is measured more closely than the axes are. */
+        double axes_variance = 0;
+        for (int k = 0; k < problem->unknowns; k++)
+            axes_variance += pow(NK_CELL(axis, k, problem->unknowns, i), 2);
+        sd[i] *= sqrt(variance[i] / axes_variance);
+    }
+}
+
+double transform_share_penalty(const Problem *problem, const double *unconstrained) {
+    double penalty = 0;
+    for (int i = 0; i < problem->array_priors.count; i++) {
+        NkArrayPrior prior = problem->array_priors.prior[i];
+        if (prior.family != NK_DIRICHLET_PRIOR)
+            continue;
+        Sample logarithms = {unconstrained + prior.first, (size_t)prior.count, 1};
+        penalty += 0.5 * prior.count * pow(sample_mean_sd(logarithms).mean, 2);
+    }
+    return penalty;
 }
 
 int transform_given_values(const Problem *problem, double *unconstrained) {

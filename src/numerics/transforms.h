@@ -17,10 +17,20 @@ void transform_draw_prior(const Problem *problem, NestorStream *stream, double *
  * parameter. */
 double *transform_scales(Arena *arena, const Problem *problem);
 
-/* Sets value[unknowns], and converts sd[unknowns] from unconstrained coordinates to values by the
- * delta method. A member of a joint prior gets an sd of NaN. */
-void transform_estimates(const Problem *problem, const double *unconstrained, const double *scale,
-                         double *value, double *sd);
+/* Sets value[estimands]. */
+void transform_estimands(const Problem *problem, const double *unconstrained, double *value);
+
+/* Refuses a DERIVE that leaves some element NaN all over the prior. */
+Status transform_check_derive(const Problem *problem);
+
+/* Replaces sd[unknowns] of the unconstrained coordinates with sd[estimands], by the delta method.
+ * `axis` is [unknowns][unknowns], the principal axes of the covariance, each one sd long. */
+void transform_sds(const Problem *problem, const double *unconstrained, const double *axis,
+                   double *sd);
+
+/* The shares of a Dirichlet prior have one coordinate more than they have degrees of freedom. A
+ * maximiser subtracts this from the log likelihood, which fixes that coordinate and no share. */
+double transform_share_penalty(const Problem *problem, const double *unconstrained);
 
 /* Overwrites the unknowns to which the run file gives a value, except members of a joint prior.
  * Returns their number. */

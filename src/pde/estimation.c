@@ -31,9 +31,12 @@ static MultistartPoint *optimum_of(const Estimation *estimation, int index) {
 static Status objectives(void *context, const double *unconstrained, int count, double *value) {
     const Estimation *estimation = context;
     TRY(pde_log_likelihoods(estimation->likelihood, unconstrained, count, value));
-    for (int i = 0; estimation->sampler && i < count; i++)
-        value[i] += transform_log_prior(estimation->likelihood->problem,
-                                        NK_ROW(unconstrained, i, unknowns_of(estimation)));
+    const Problem *problem = estimation->likelihood->problem;
+    for (int i = 0; i < count; i++) {
+        const double *point = NK_ROW(unconstrained, i, problem->unknowns);
+        value[i] += estimation->sampler ? transform_log_prior(problem, point)
+                                        : -transform_share_penalty(problem, point);
+    }
     return STATUS_OK;
 }
 
@@ -286,8 +289,10 @@ static Status conclude_maximum(Estimation *estimation) {
                            "determine every unknown. Leave fit.method out for the posterior";
     if (best->unconverged > 0)
         fit->warning = "the likelihood was still rising; raise fit.iterations";
-    transform_estimates(estimation->likelihood->problem, estimation->unconstrained, newton->scale,
-                        fit->estimate, fit->sd);
+    newton_normalise_axes(newton);
+    transform_sds(estimation->likelihood->problem, estimation->unconstrained, newton->axis,
+                  fit->sd);
+    transform_estimands(estimation->likelihood->problem, estimation->unconstrained, fit->estimate);
     gather_iterates(estimation);
     return STATUS_OK;
 }

@@ -7,7 +7,7 @@ static void report_estimates(Summary *summary, const Fit *fit) {
     const Problem *problem = fit->inference->problem;
     EstimateColumn columns[ESTIMATE_COLUMNS];
     const EstimateColumn *end = columns + fit_estimate_columns(fit, columns);
-    Names names = problem_unknown_names(arena, problem);
+    Names names = problem_estimand_names(arena, problem);
     const char *cells = "";
     for (const EstimateColumn *column = columns; column < end; column++)
         cells = arena_printf(arena, "%s %*s", cells, column->width, column->heading);
@@ -23,7 +23,8 @@ static void report_estimates(Summary *summary, const Fit *fit) {
             cells = arena_printf(arena, "%s %*s", cells, column->width,
                                  isnan(column->value[i]) ? "null" : cell);
         }
-        if (!model_is_gp_weight(problem->model, problem->unknown_index[i]))
+        if (i >= problem->unknowns ||
+            !model_is_gp_weight(problem->model, problem->unknown_index[i]))
             summary_line(summary, "%-16s%s", names.name[i], cells);
     }
 }

@@ -28,13 +28,14 @@ static Status check_unknowns(const Run *run, const FitMethod *method) {
         const char *name = run->model.params.elements.name[problem->unknown_index[i]];
         double value = problem->parameters[problem->unknown_index[i]];
         NestorDistribution prior = problem->prior[i];
-        if (!isnan(value) && !isfinite(nk_unconstrain(prior, value)))
+        if (!isnan(value) && array_priors_find(&problem->array_priors, i) < 0 &&
+            !isfinite(nk_unconstrain(prior, value)))
             return BAD_INPUT(run_location(run, "parameters"),
                              "the fit would start at %s = %s, which is not inside its prior, %s; "
                              "change it, or leave it out",
                              name, text_of_number(value).text,
                              distribution_text(run->arena, prior));
-        if (continuous && nk_is_count(prior))
+        if (continuous && problem_is_count(problem, i))
             return BAD_INPUT(run_location(run, "priors"),
                              "'%s' is a count, so it has no gradient to follow; use fit.method %s, "
                              "or give it a value and no prior",
@@ -129,6 +130,7 @@ Status plan_fit(InferenceSession *session, FitPlan *plan) {
         return BAD_INPUT(run_location(run, "fit.method"), "%s is only for a PDE; use %s",
                          method->name, fit_smc2.name);
     TRY(plan_require_priors(run, method));
+    TRY(transform_check_derive(&run->problem));
     method = settings->fit.method ? method : choose_fit_method(session);
     TRY(method->require ? method->require(&run->problem) : STATUS_OK);
     TRY(start_fit(session, method));
@@ -179,7 +181,7 @@ Status plan_vary_parameters(InferenceSession *session) {
     for (int i = 0; problem->unknowns == 0 && i < elements; i++)
         problem->unknown_index[i] = i;
     problem->unknowns = problem->unknowns ? problem->unknowns : elements;
-    problem->joint.count = 0;
+    problem->joint.count = problem->array_priors.count = 0;
     for (int i = 0; i < problem->unknowns; i++) {
         double value = problem->parameters[problem->unknown_index[i]];
         problem->prior[i] = nestor_distribution_normal(value, value == 0 ? 0.1 : 0.1 * fabs(value));

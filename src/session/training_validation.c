@@ -49,10 +49,13 @@ static Status validate_design_method(const Run *run) {
             "with both STATE and OBSERVE the state is hidden, and the method %s needs a "
             "seen state or none; leave train.method out",
             train_method_names[method]);
+    if (inner_filter_is_linear(method) && problem->derived_targets > 0)
+        return BAD_INPUT(location, "the method %s cannot have a derived target; use smc2",
+                         train_method_names[method]);
     for (int i = 0; inner_filter_is_linear(method) && i < problem->unknowns; i++)
         if (!nestor_is_normal(problem->prior[i]) ||
             (method == INNER_FILTER_LINEAR && problem_has_joint_prior(problem, i) &&
-             problem->joint.mixture.count > 1))
+             problem->joint.count > 0 && problem->joint.mixture.count > 1))
             return BAD_INPUT(
                 location,
                 "the method %s needs normal or lognormal priors, which '%s' lacks; use smc2",
@@ -90,6 +93,15 @@ static Status validate_design(const Run *run) {
         return BAD_INPUT(run_location(run, "train.targets"),
                          "targets need priors that are independent, and those of priors_from are "
                          "not; remove one of the two");
+    for (int i = 0; i < run->problem.array_priors.count; i++) {
+        NkArrayPrior prior = run->problem.array_priors.prior[i];
+        for (int j = prior.first + 1; j < prior.first + prior.count; j++)
+            if (run->problem.is_target[j] != run->problem.is_target[prior.first])
+                return BAD_INPUT(run_location(run, "train.targets"),
+                                 "'%s' shares its prior with the rest of its array, so all of them "
+                                 "must be targets, or none",
+                                 run->model.params.elements.name[run->problem.unknown_index[j]]);
+    }
     TRY(require_likelihood(run, "experiment design"));
     return validate_design_method(run);
 }

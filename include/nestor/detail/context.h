@@ -82,6 +82,32 @@ NESTOR_INLINE bool nestor_check_distribution(NestorContext *context,
     return valid;
 }
 
+/* 0 if the requirement holds, and otherwise NaN. */
+NESTOR_INLINE double nestor_require(NestorContext *context, NestorDistribution requirement,
+                                    int line) {
+    return nestor_check_distribution(context, requirement, line) ? 0 : NAN;
+}
+
+/* The index of a field of the block. Any other target gets one that is at least field_count. */
+NESTOR_INLINE size_t nestor_field_at(const NestorContext *context, const double *target) {
+    return ((uintptr_t)target - (uintptr_t)context->fields) / sizeof(double);
+}
+
+/* The value that `sample` will give to the target without drawing it, or else NaN. */
+NESTOR_INLINE double nestor_given_value(const NestorContext *context, const double *target) {
+    size_t field = nestor_field_at(context, target);
+    bool has_values = context->mode != NESTOR_SIMULATE && context->mode != NESTOR_FROM_NOISE;
+    return has_values && field < (size_t)context->field_count ? context->given[field] : NAN;
+}
+
+/* A uniform draw if `sample` will draw the target, and otherwise -1. */
+NESTOR_INLINE double nestor_uniform_if_drawn(NestorContext *context, const double *target) {
+    double given = nestor_given_value(context, target);
+    bool draws = context->mode == NESTOR_SIMULATE ||
+                 (context->mode == NESTOR_CONDITION && context->stream && given != given);
+    return draws ? nestor_random_uniform(context->stream) : -1;
+}
+
 /* The value of `sample` or `draw` in a mode that cannot produce one. A loop over lanes gets NaN,
  * which is how it detects the problem. A traced call has its report for that, and gets a finite
  * value in the support, which is safe as an index. */
@@ -178,7 +204,7 @@ NESTOR_INLINE void nestor_list_site(NestorContext *context, size_t field,
  * correctly. */
 NESTOR_INLINE void nestor_sample(NestorContext *context, double *target,
                                  NestorDistribution distribution, int line) {
-    size_t field = ((uintptr_t)target - (uintptr_t)context->fields) / sizeof(double);
+    size_t field = nestor_field_at(context, target);
     bool is_field = field < (size_t)context->field_count;
     if (context->sampled && is_field)
         context->sampled[field] = 1;

@@ -209,6 +209,27 @@ NESTOR_INLINE NestorPartials nestor_beta_partials(double a, double b, NESTOR_AT_
                            log1p(-x) - nestor_digamma(b) + nestor_digamma(a + b), 0);
 }
 
+/* Shares that were rounded may miss a sum of 1 by this much. */
+#define NESTOR_SHARES_TOLERANCE 0.02
+
+NESTOR_INLINE double nestor_share_lpdf(double a, double b, double total, double x) {
+    double as_rest =
+        nestor_if_possible(nestor_and(x >= 0, fabs(x - total) <= NESTOR_SHARES_TOLERANCE), 0);
+    double as_part = nestor_beta_lpdf(a, b, x / total) - log(total);
+    return nestor_choose(b > 0, nestor_choose(total > 0, as_part, -INFINITY), as_rest);
+}
+
+/* It leaves something for the later shares. */
+NESTOR_INLINE double nestor_share_rng(double a, double b, double total, NestorStream *stream) {
+    double fraction = nestor_min(nestor_beta_rng(a, b > 0 ? b : 1, stream), 1 - 4 * DBL_EPSILON);
+    return nestor_max(total * (b > 0 ? fraction : 1), DBL_MIN);
+}
+
+NESTOR_INLINE NestorPartials nestor_share_partials(double a, double b, double total, NESTOR_AT_X) {
+    NestorPartials partials = nestor_beta_partials(a, b, x / total, lpdf);
+    return nestor_partials(b > 0 ? partials.a : 0, b > 0 ? partials.b : 0, 0);
+}
+
 NESTOR_INLINE double nestor_student_t_lpdf(double dof, double location, double scale, double x) {
     double w = fabs(x - location) * (1 / scale) * sqrt(1 / dof);
     uint64_t huge = nestor_mask_above(w, 1e100); /* where w^2 could overflow */

@@ -21,6 +21,22 @@ NESTOR_INLINE NestorPartials nestor_bernoulli_partials(double prob, NESTOR_AT_X)
     return nestor_partials(1 / (prob + (x - 1)), 0, 0);
 }
 
+NESTOR_INLINE double nestor_category_lpdf(double count, double index, double prob, double k) {
+    return nestor_if_possible(nestor_and(k == index, k < count), log(prob));
+}
+
+NESTOR_INLINE double nestor_category_rng(double count, double index, double prob,
+                                         NestorStream *stream) {
+    (void)count, (void)prob, (void)stream;
+    return index;
+}
+
+NESTOR_INLINE NestorPartials nestor_category_partials(double count, double index, double prob,
+                                                      NESTOR_AT_X) {
+    (void)count, (void)index;
+    return nestor_partials(0, 0, 1 / prob);
+}
+
 NESTOR_INLINE double nestor_binomial_lpdf(double n, double prob, double k) {
     return nestor_if_possible(nestor_and(nestor_is_count(k), k <= n),
                               nestor_log_binomial(n, prob, k));

@@ -22,7 +22,7 @@
 NESTOR_INLINE double nestor_family_lpdf(NestorDistribution distribution, double x) {
     switch (distribution.family) {
 #define NESTOR_LPDF(ID, name, n, ...) NESTOR_CASE(NESTOR_##ID, nestor_##name##_lpdf, n, x)
-        NESTOR_FAMILIES(NESTOR_LPDF)
+        NESTOR_SCORED_FAMILIES(NESTOR_LPDF)
     default:
         return NAN;
     }
@@ -31,7 +31,7 @@ NESTOR_INLINE double nestor_family_lpdf(NestorDistribution distribution, double 
 NESTOR_INLINE double nestor_family_rng(NestorDistribution distribution, NestorStream *stream) {
     switch (distribution.family) {
 #define NESTOR_RNG(ID, name, n, ...) NESTOR_CASE(NESTOR_##ID, nestor_##name##_rng, n, stream)
-        NESTOR_FAMILIES(NESTOR_RNG)
+        NESTOR_SCORED_FAMILIES(NESTOR_RNG)
     default:
         return NAN;
     }

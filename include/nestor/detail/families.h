@@ -97,15 +97,34 @@ typedef struct {
     X(ROUNDED_NORMAL, rounded_normal, 2, "mean, sd", "sd >= 0", NESTOR_COUNTS, true, \
       nestor_and(nestor_finite(a), nestor_is_nonnegative(b)), b == 0, nestor_round_to_count(a))
 
-/* draw_exits is not a family, but its arguments are checked and reported like a family's. */
-#define NESTOR_EXITS_ROW(X) \
+/* What vectors.h makes of a categorical, and of one element of a Dirichlet. A model cannot name
+ * these. CATEGORY can score only the value b, whose probability is c. SHARE is c times a beta, or
+ * all of c if b is 0. */
+#define NESTOR_INTERNAL_FAMILIES(X) \
+    X(CATEGORY, category, 3, "count, weights", "count >= 1", NESTOR_COUNTS_UP_TO(a - 1), true, \
+      nestor_and(a >= 1, nestor_is_probability(c)), false, 0) \
+    X(SHARE, share, 3, "alphas", "alphas > 0", NESTOR_INTERVAL(0, 1), false, \
+      nestor_and(nestor_is_positive(a), nestor_is_nonnegative(b + 0 * c)), false, 0)
+#define NESTOR_SCORED_FAMILIES(X) NESTOR_FAMILIES(X) NESTOR_INTERNAL_FAMILIES(X)
+
+/* These are not families, but their arguments are checked and reported like a family's. WEIGHTS has
+ * one weight and the total. COVARIANCE has a conditional variance, the marginal one, and the squared
+ * relative asymmetry. */
+#define NESTOR_REQUIREMENTS(X) \
+    X(WEIGHTS, weights, 1, "weights", "weights that are finite, at least 0, and not all 0", \
+      NESTOR_REALS, false, nestor_and(nestor_is_nonnegative(a), nestor_is_positive(b)), false, 0) \
+    X(ALPHAS, alphas, 1, "alphas", "alphas that are finite and above 0", \
+      NESTOR_REALS, false, nestor_is_positive(a), false, 0) \
+    X(COVARIANCE, covariance, 1, "covariance", "a symmetric, positive definite covariance", \
+      NESTOR_REALS, false, nestor_and(nestor_is_positive(a - 1e-14 * b), c <= 1e-18), false, 0) \
     X(EXITS, draw_exits, 3, "n, rate, dt", "a whole n >= 0, rates >= 0 and dt >= 0", \
       NESTOR_COUNTS, false, \
       nestor_is_count(a) && nestor_is_nonnegative(b) && nestor_is_nonnegative(c), false, 0)
 
 #define NESTOR_ENUMERATOR(ID, ...) NESTOR_##ID,
 typedef enum {
-    NESTOR_FAMILIES(NESTOR_ENUMERATOR) NESTOR_FAMILY_COUNT, NESTOR_EXITS,
+    NESTOR_FAMILIES(NESTOR_ENUMERATOR) NESTOR_FAMILY_COUNT,
+    NESTOR_INTERNAL_FAMILIES(NESTOR_ENUMERATOR) NESTOR_REQUIREMENTS(NESTOR_ENUMERATOR)
     /* These put limits on a `base` family, and so fail every test for a particular one. */
     NESTOR_CENSORED, NESTOR_TRUNCATED
 } NestorFamily;
@@ -167,9 +186,9 @@ NESTOR_INLINE NestorTraits nestor_family_traits(NestorDistribution distribution)
         NestorTraits traits = {__VA_ARGS__};                                                       \
         return traits;                                                                             \
     }
-        NESTOR_FAMILIES(NESTOR_TRAITS_CASE)
+        NESTOR_SCORED_FAMILIES(NESTOR_TRAITS_CASE)
     default:
-        NESTOR_EXITS_ROW(NESTOR_TRAITS_CASE)
+        NESTOR_REQUIREMENTS(NESTOR_TRAITS_CASE)
     }
 }
 

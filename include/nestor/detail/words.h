@@ -30,4 +30,14 @@
 struct nestor_PARAMS;
 #define PARAMS(...) NESTOR_DECLARE(PARAMS, __VA_ARGS__)
 
+/* A translation unit that exports DERIVE defines its linkage. */
+#ifndef NESTOR_DERIVE_LINKAGE
+#define NESTOR_DERIVE_LINKAGE NESTOR_INLINE
+#endif
+struct nestor_DERIVED;
+#define DERIVED(...) NESTOR_DECLARE(DERIVED, __VA_ARGS__)
+#define DERIVE                                                                                     \
+    NESTOR_DERIVE_LINKAGE void nestor_derive(struct nestor_DERIVED *d NESTOR_UNUSED,               \
+                                             NESTOR_READS(PARAMS, p))
+
 #endif

@@ -30,7 +30,7 @@ static void write_estimates(H5Writer *writer, Arena *arena, const Fit *fit) {
     EstimateColumn columns[ESTIMATE_COLUMNS];
     int count = fit_estimate_columns(fit, columns);
     h5_label_axis(writer, "/estimates/parameter",
-                  problem_unknown_names(arena, fit->inference->problem));
+                  problem_estimand_names(arena, fit->inference->problem));
     for (int i = 0; i < count; i++)
         h5_doubles(group, columns[i].key, AXES("parameter"), columns[i].value);
 }
@@ -43,33 +43,59 @@ static H5Group draws_group(H5Writer *writer, Arena *arena, const char *path, con
     return group;
 }
 
-/* Writes /posterior in ArviZ's layout, with a variable for each field. `value` is
- * [chains][draws][unknowns]. */
-static void write_posterior(H5Writer *writer, Arena *arena, const Fit *fit, const double *value) {
-    const Problem *problem = fit->inference->problem;
-    const FieldGroup *params = &problem->model->params;
+/* Some of a group's elements, whose draws are the columns of `value` from `first_column` on. */
+typedef struct {
+    const FieldGroup *fields;
+    int count;
+    const int *element;  /* [count] increasing */
+    const double *value; /* [chains][draws][columns] */
+    int first_column, columns;
+} ElementDraws;
+
+/* Writes a variable for each field, as in ArviZ's layout. */
+static void write_variables(H5Group group, const Fit *fit, ElementDraws given) {
+    Arena *arena = group.arena;
+    const FieldGroup *fields = given.fields;
     size_t draws = (size_t)fit->chains * (size_t)fit->draws;
-    H5Group group = draws_group(writer, arena, "/posterior", fit);
-    for (int field = 0, first = 0, end = 0; field < params->fields.count; field++, first = end) {
-        while (end < problem->unknowns && problem->unknown_index[end] < params->offset[field + 1])
+    for (int field = 0, first = 0, end = 0; field < fields->fields.count; field++, first = end) {
+        while (end < given.count && given.element[end] < fields->offset[field + 1])
             end++;
         if (end == first)
             continue;
-        const char *name = h5_variable_name(arena, params->fields.name[field]);
-        const char *axis = strchr(params->elements.name[params->offset[field]], '[')
+        const char *name = h5_variable_name(arena, fields->fields.name[field]);
+        const char *axis = strchr(fields->elements.name[fields->offset[field]], '[')
                                ? arena_printf(arena, "%s_dim_0", name)
                                : NULL;
         double *index = ARENA_NEW(arena, double, end - first);
         double *field_draws = ARENA_NEW(arena, double, draws *(size_t)(end - first));
         for (int i = first; i < end; i++)
-            index[i - first] = problem->unknown_index[i] - params->offset[field];
+            index[i - first] = given.element[i] - fields->offset[field];
         for (size_t i = 0; i < draws; i++)
             copy_doubles(NK_ROW(field_draws, i, end - first),
-                         NK_ROW(value, i, problem->unknowns) + first, (size_t)(end - first));
+                         NK_ROW(given.value, i, given.columns) + given.first_column + first,
+                         (size_t)(end - first));
         if (axis)
-            h5_value_axis(writer, h5_path(group, axis), index, (size_t)(end - first));
+            h5_value_axis(group.writer, h5_path(group, axis), index, (size_t)(end - first));
         h5_doubles(group, name, AXES("chain", "draw", axis), field_draws);
     }
+}
+
+/* `value` is [chains][draws][estimands]. */
+static void write_posterior(H5Writer *writer, Arena *arena, const Fit *fit, const double *value) {
+    const Problem *problem = fit->inference->problem;
+    const Model *model = problem->model;
+    int columns = problem_estimands(problem);
+    int derived = model->derived.elements.count;
+    int *every = ARENA_NEW(arena, int, derived);
+    for (int i = 0; i < derived; i++)
+        every[i] = i;
+    H5Group group = draws_group(writer, arena, "/posterior", fit);
+    write_variables(group, fit,
+                    (ElementDraws){&model->params, problem->unknowns, problem->unknown_index, value,
+                                   0, columns});
+    write_variables(
+        group, fit,
+        (ElementDraws){&model->derived, derived, every, value, problem->unknowns, columns});
 }
 
 static void write_draws(H5Writer *writer, Arena *arena, const Fit *fit) {
@@ -77,26 +103,28 @@ static void write_draws(H5Writer *writer, Arena *arena, const Fit *fit) {
     int size = problem->unknowns;
     size_t count = (size_t)fit->chains * (size_t)fit->draws;
     double *value = ARENA_NEW(arena, double, count *(size_t)size);
+    int estimands = problem_estimands(problem);
+    double *estimand = ARENA_NEW(arena, double, count *(size_t)estimands);
     double *log_density = ARENA_NEW(arena, double, count);
     for (size_t i = 0; i < count; i++) {
         const double *draw =
             fit_draw(fit, (int)(i % (size_t)fit->draws), (int)(i / (size_t)fit->draws));
-        for (int j = 0; j < size; j++)
-            NK_ROW(value, i, size)[j] = transform_value(problem, draw, j);
+        transform_estimands(problem, draw, NK_ROW(estimand, i, estimands));
+        copy_doubles(NK_ROW(value, i, size), NK_ROW(estimand, i, estimands), (size_t)size);
         log_density[i] = draw[size];
     }
     const char **support = ARENA_NEW(arena, const char *, size);
-    for (int i = 0, member = 0; i < size; i++)
-        support[i] = distribution_text(arena, problem_has_joint_prior(problem, i)
-                                                  ? problem->joint.support[member++]
-                                                  : problem->prior[i]);
+    for (int i = 0; i < size; i++)
+        support[i] = problem_has_dirichlet_prior(problem, i)
+                         ? "dirichlet"
+                         : distribution_text(arena, problem_support(problem, i));
     H5Group group = draws_group(writer, arena, "/draws", fit);
     h5_label_axis(writer, "/draws/parameter", problem_unknown_names(arena, problem));
     h5_doubles(group, "value", AXES("chain", "draw", "parameter"), value);
     h5_doubles(group, "log_density", AXES("chain", "draw"), log_density);
     h5_label_axis(writer, "/draws/support", (Names){size, support});
     if (fit_is_bayesian(fit->plan.method))
-        write_posterior(writer, arena, fit, value);
+        write_posterior(writer, arena, fit, estimand);
 }
 
 static void write_paths(H5Writer *writer, Arena *arena, const Run *run, const Fit *fit) {

@@ -19,6 +19,11 @@ Status posterior_read(Arena *arena, const char *path, Location named_at, const M
             path);
     Names names = h5_read_labels(reader, "/draws/parameter");
     Names priors = h5_read_labels(reader, "/draws/support");
+    if (names_find(priors, "dirichlet") >= 0)
+        return BAD_INPUT(named_at,
+                         "%s has shares with a dirichlet prior, and priors_from cannot keep their "
+                         "sum at 1; fit all of the data together instead",
+                         path);
     Values draws = h5_read_values(reader, "/draws/value");
     h5_expect(reader, priors.count == names.count && draws.count % (size_t)names.count == 0 &&
                           draws.count > (size_t)names.count);

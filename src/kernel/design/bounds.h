@@ -122,6 +122,7 @@ NESTOR_INLINE bool nk_condition_on_episode(NkInnerUpdate *update) {
 NESTOR_INLINE bool nk_fit_proposal(NkInnerUpdate *update) {
     NkParticleSet set = update->set;
     nk_inner_from_prior(update, &update->stream);
+    nk_inner_condition_on_targets(update);
     nk_fit_ellipsoid(nk_ellipsoid(update->scratch, NK_PRIOR_ELLIPSOID), set.unconstrained,
                      set.weight, set.size, 1);
     if (!nk_condition_on_episode(update))
@@ -138,9 +139,15 @@ NESTOR_INLINE bool nk_sum_contrasts(const NkBoundsArgs *args, NkInnerUpdate *upd
     for (int remaining = args->contrasts; remaining > 0; remaining -= set.size) {
         int used = remaining < set.size ? remaining : set.size;
         nk_inner_from_prior(update, &stream);
+        double log_mean_weight = nk_inner_condition_on_targets(update);
         nk_episode_likelihoods(args, update, set.value, set.size, used, log_likelihood);
         if (!nk_check_increments(update))
             return false;
+        if (NK_DERIVED_TARGETS && update->known_targets) {
+            NK_LANES (lane, set.size) {
+                log_likelihood[lane] += log(set.weight[lane] * set.size) + log_mean_weight;
+            }
+        }
         *sums = nk_add_samples(*sums, log_likelihood, log_likelihood, set.log_posterior, used);
     }
     return true;
@@ -164,6 +171,44 @@ NESTOR_INLINE NkImportanceSums nk_add_truth(const NkBoundsArgs *args, NkInnerUpd
     samples = nk_add_proposed(args, update, samples, NK_VECTOR, 1);
     nk_sync();
     return samples;
+}
+
+/* The normaliser of the prior given derived targets, estimated without the truth and with it. In
+ * expectation these lie on either side of its logarithm. */
+typedef struct {
+    double log_low, log_high;
+    double log_true_weight;
+} NkTargetDensity;
+
+NESTOR_INLINE NkTargetDensity nk_target_density(const NkBoundsArgs *args, NkInnerUpdate *update) {
+    NkTargetDensity density = {0, 0, 0};
+    if (!NK_DERIVED_TARGETS || !update->known_targets)
+        return density;
+    const NkScratch *scratch = update->scratch;
+    nk_sync();
+    for (int i = 0; i < NK_UNKNOWNS; i++)
+        nk_fill(NK_ROW(scratch->proposed_value, i, NK_VECTOR),
+                update->known_targets[nk_unknown_index[i]], NK_VECTOR);
+    nk_fill(scratch->log_ratio, 0, NK_VECTOR);
+    nk_fix_targets(update, scratch->proposed_value, scratch->log_ratio, NK_VECTOR);
+    nk_sync();
+    density.log_true_weight = scratch->log_ratio[0];
+    nk_sync();
+    int size = update->set.size;
+    int count = 0;
+    const double *log_weight = scratch->log_increment;
+    NkImportanceSums sums = nk_empty_sums();
+    for (; count < args->samples; count += size) {
+        nk_inner_from_prior(update, &update->stream);
+        nk_inner_condition_on_targets(update);
+        sums = nk_add_samples(sums, log_weight, log_weight, log_weight, size);
+    }
+    const double *truth = &density.log_true_weight;
+    density.log_high =
+        nk_log_mean_weight(nk_add_samples(sums, truth, truth, truth, 1), count + 1.0);
+    /* If no draw has a solution, the truth's weight is all that there is to go by. */
+    density.log_low = sums.total > 0 ? nk_log_mean_weight(sums, count) : density.log_high;
+    return density;
 }
 
 /* I(targets; y) = I(all unknowns; y) - I(the others; y | targets). */
@@ -190,6 +235,7 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
                             0,
                             nk_team_replay_state(args->replay_state, &scratch)};
     int size = update.set.size;
+    NkTargetDensity density = nk_target_density(args, &update);
     NkImportanceSums contrasts = nk_empty_sums();
     if (!nk_sum_contrasts(args, &update, &contrasts) || !nk_fit_proposal(&update))
         return;
@@ -206,8 +252,9 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
             nk_diagnose_score(model, row, update.first, update.last, truth, true);
         return;
     }
-    NkImportanceSums contrasts_with_truth =
-        nk_add_samples(contrasts, &log_p_true, &log_p_true, scratch.proposed_log_posterior, 1);
+    double log_weighted_true = log_p_true + density.log_true_weight;
+    NkImportanceSums contrasts_with_truth = nk_add_samples(
+        contrasts, &log_weighted_true, &log_p_true, scratch.proposed_log_posterior, 1);
 
     /* Given the samples and the truth as an unordered set, each is the truth with probability equal
      * to its normalised weight. So their weighted mean log-likelihood can replace the truth's, with
@@ -223,6 +270,10 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
         log_p_true - nk_log_mean_weight(contrasts_with_truth, args->contrasts + 1.0),
         log_p_true_upper - nk_log_mean_weight(contrasts, args->contrasts),
         exact ? with_truth.log_prior / with_truth.total : scratch.proposed_log_posterior[0]};
+    bounds.lower += density.log_low;
+    bounds.spce += density.log_low;
+    bounds.upper += density.log_high;
+    bounds.snmc += density.log_high;
     if (nk_is_leader())
         args->bounds[row] =
             args->given_targets ? nk_subtract_bounds(args->bounds[row], bounds) : bounds;

@@ -29,17 +29,16 @@ NESTOR_INLINE NkInnerUpdate nk_inner_update(const NkInnerFilterArgs *args, const
 NESTOR_INLINE void nk_inner_filter_start(const NkInnerFilterArgs *args,
                                          const NkInnerUpdate *update) {
     NkParticleSet set = update->set;
-    NkInnerUpdate unconditioned = *update;
-    unconditioned.known_targets = NULL;
+
     NestorStream stream = nk_trajectory_stream(&args->model, NK_FOR_PRIOR, 0, update->row);
-    nk_inner_from_prior(&unconditioned, &stream);
+    nk_inner_from_prior(update, &stream);
     if (!args->known_targets)
         return;
     for (int i = 0; nk_is_leader() && i < NK_UNKNOWNS; i++)
         NK_CELL(args->known_targets, update->row, NK_PARAMS_SIZE, nk_unknown_index[i]) =
             *NK_ROW(set.value, i, set.size);
     nk_sync();
-    nk_fix_targets(update, set.value, set.size);
+    nk_inner_condition_on_targets(update);
 }
 
 /* Whether the episode ended before this step. If so, the filter that draws the observations marks

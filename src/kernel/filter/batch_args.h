@@ -79,6 +79,7 @@ enum {
     NK_CANNOT_SIMULATE,
     NK_CANNOT_SHIFT_STATES,   /* by any real amount, as an ensemble update does */
     NK_CANNOT_REPARAMETERISE, /* write each move as a function of normal noise */
+    NK_CANNOT_DRAW_FIELDS,    /* one at a time, from their listed distributions */
     NK_CANNOT_DIVIDE_CONQUER,
     NK_CANNOT_ADAPT, /* this and the next are checked only if their kernels are compiled */
     NK_CANNOT_RAO_BLACKWELLISE,

@@ -34,6 +34,9 @@ NESTOR_REWARD_SIGNATURE;
 #if NK_HAS_DONE
 NESTOR_DONE_SIGNATURE;
 #endif
+#if NK_DERIVED_TARGETS
+DERIVE;
+#endif
 
 /* The index of each unknown among the parameters. */
 static const int nk_unknown_index[NK_AT_LEAST_ONE(NK_UNKNOWNS)] = {NK_UNKNOWN_INDICES};

@@ -4,6 +4,7 @@
 #define NK_MODEL_MODEL_ARGS_H
 
 #include "kernel/lanes.h"
+#include "kernel/model/array_prior.h"
 #include "kernel/model/covariates.h"
 #include "kernel/model/joint_prior.h"
 #include "kernel/network/action_space.h"
@@ -23,14 +24,29 @@ typedef enum {
     NK_BLOCK_COUNT
 } NkBlock;
 
+enum { NK_MAX_DERIVED_TARGETS = 8 };
+
+/* An element of DERIVED that a design seeks to learn; see kernel/model/derived_targets.h. */
+typedef struct {
+    int element;
+    int pivot, parameter; /* the unknown for which it is solved, and that unknown's element */
+    double scale;         /* of the pivot's unconstrained coordinate */
+    /* A target that is always positive is solved on the scale asinh(value / floor), on which a
+     * product of powers is linear. For any other the floor is 0. */
+    double floor;
+    double sd; /* of its prior on that scale, roughly */
+} NkDerivedTarget;
+
 /* The settings that a run file gives to a model. */
 typedef struct {
     const double *parameters;        /* [parameters] for an unknown, NaN or its true value */
     const NestorDistribution *prior; /* [unknowns] */
     const int *is_target; /* [unknowns] whether information about the unknown is rewarded */
+    const NkDerivedTarget *derived_target; /* [NK_DERIVED_TARGETS] */
     /* [state fields] 0 for a counter, which is reset at each step; else 1. */
     const double *carry_over;
     NkJointPrior joint;
+    NkArrayPriors array_priors;
     NkCovariates covariates;
     NkIntegration integration;
     double start, interval, discount;
@@ -72,6 +88,7 @@ typedef enum {
     NK_FAULT_NEEDS_DATUM,   /* OBSERVE may loop or index by a field that it has not set */
     NK_FAULT_MOVING_LIMITS, /* a censoring limit depends on an unknown or on the hidden state */
     NK_FAULT_BEYOND_LIMIT,  /* a datum lies beyond its censoring limit, and not at it */
+    NK_FAULT_CATEGORICAL,
     /* An action is overwritten at a tied time, before TRANSITION reads it. */
     NK_FAULT_ACTION_REPLACED,
     NK_FAULT_UNEXPLAINED, /* an observation is impossible under every particle */

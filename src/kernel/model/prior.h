@@ -47,6 +47,13 @@ NESTOR_NOINLINE void nk_constrain_particles(const NkProblem *problem, const doub
                          NK_ROW(value, i, count), log_prior, count);
         NK_PRIOR_FAMILIES(NK_CONSTRAIN_IF)
     }
+    for (int i = 0; NK_ARRAY_PRIORS && i < problem->array_priors.count; i++) {
+        size_t first = (size_t)problem->array_priors.prior[i].first * (size_t)count;
+        NK_SCALAR_LANES (lane, count) {
+            nk_apply_array_prior(&problem->array_priors, i, unconstrained + first + lane,
+                                 value + first + lane, count);
+        }
+    }
     if (NK_JOINT)
         nk_constrain_joint(&problem->joint, unconstrained, value, log_prior, count);
 }

@@ -39,6 +39,7 @@ typedef struct {
     bool (*compare)(NkRelation relation, NkSymbol first, NkSymbol second);
     /* `field` is out of range for a target that is not a field. */
     NkSymbol (*sample)(size_t field, const NkSymbolicDistribution *distribution, int line);
+    double (*datum)(size_t field); /* the number that `sample` will give to a field, or NaN */
     NkSymbol (*draw)(int line);
     void (*factor)(NkSymbol log_density, int line, int number);
     /* `escape` and `stop` do not return. */

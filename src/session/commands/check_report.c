@@ -1,6 +1,7 @@
 #include "session/commands/check_report.h"
 
 #include "comm/comm.h"
+#include "model/scalar_cause.h"
 #include "model/symbolic_blocks.h"
 #include "session/modules.h"
 
@@ -68,7 +69,12 @@ Status report_support(Summary *summary, const char *method, Status status) {
 
 void report_vectorised(Summary *summary, const Run *run) {
     summary_flag(summary, "vectorised", run->vectorised);
-    summary_line(summary, "%-12s %s, for %s%s", "vectorised", run->vectorised ? "yes" : "no",
-                 kernels_target_name(run->target),
+    const char *cause = run->vectorised || !comm_is_root()
+                            ? NULL
+                            : scalar_cause_find(summary->arena, &run->problem, run->target);
+    if (cause)
+        summary_text(summary, "vectorised_reason", cause);
+    summary_line(summary, "%-12s %s, for %s%s%s%s", "vectorised", run->vectorised ? "yes" : "no",
+                 kernels_target_name(run->target), cause ? ": " : "", cause ? cause : "",
                  run->vectorised ? "" : " (see \"Speed\" in docs/models.md)");
 }

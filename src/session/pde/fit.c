@@ -92,6 +92,7 @@ Status pde_fit(Run *run, Summary *summary) {
     Solver *solver = NULL;
     TRY(setup_plan(run, true, &plan));
     TRY(pde_require_fittable(run));
+    TRY(transform_check_derive(&run->problem));
     TRY(output_claim(run, "h5", &loop.output));
     checkpoint_keep_method(run, loop.output);
     EstimationPlan settings = complete_settings(run);

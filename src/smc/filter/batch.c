@@ -192,13 +192,15 @@ void filter_batch_fetch(const FilterBatch *filters, const double *device, size_t
 }
 
 /* Sets the error from one filter's fault, on every rank. */
-static Status report_fault(const FilterBatch *filters, int filter) {
+static Status report_fault(const FilterBatch *filters, int filter, bool *of_arguments) {
     const Inference *inference = filters->inference;
     NkFault fault = {0};
     if (islands_owner(&filters->islands, filter) == comm_rank())
         inference->backend->download(inference->backend, &fault,
                                      filters->args.fault + (filter - filters->islands.first),
                                      sizeof fault);
+    *of_arguments =
+        comm_any(fault.kind == NK_FAULT_FLAW && fault.flaw == NESTOR_INVALID_DISTRIBUTION);
     return fault_report(inference->backend, inference->problem, &fault, 1);
 }
 
@@ -221,12 +223,17 @@ Status filter_batch_gather_status(const FilterBatch *filters) {
             lost = i;
         }
     }
-    if (lost >= 0 && report_fault(filters, lost) != STATUS_OK)
+    bool of_arguments = false;
+    if (lost >= 0 && report_fault(filters, lost, &of_arguments) != STATUS_OK)
         snprintf(failures->lost_reason, sizeof failures->lost_reason, "%s", error_reason());
-    Status status = invalid < 0 ? STATUS_OK : report_fault(filters, invalid);
-    if (status != STATUS_OK && !failures->first_invalid[0])
+    Status status = invalid < 0 ? STATUS_OK : report_fault(filters, invalid, &of_arguments);
+    if (status != STATUS_OK && !failures->first_invalid[0]) {
         snprintf(failures->first_invalid, sizeof failures->first_invalid, "%s", error_reason());
-    return filters->args.strict || status == STATUS_BAD_INPUT ? status : STATUS_OK;
+        failures->is_bad_input = status == STATUS_BAD_INPUT;
+    }
+    /* Other parameters may give valid arguments, but cannot mend any other bad input. */
+    return filters->args.strict || (status == STATUS_BAD_INPUT && !of_arguments) ? status
+                                                                                 : STATUS_OK;
 }
 
 Sample filter_batch_log_likelihoods(const FilterBatch *filters) {

@@ -62,5 +62,5 @@ Status inference_fail_zero_likelihood(const Inference *inference, const char *wh
     snprintf(message, sizeof message, "%s. The likelihood is 0 %s",
              failures->latest_lost ? failures->lost_reason : failures->first_invalid, where);
     error_replace(message);
-    return STATUS_FAILED;
+    return failures->is_bad_input && !failures->latest_lost ? STATUS_BAD_INPUT : STATUS_FAILED;
 }

@@ -14,7 +14,8 @@ typedef struct {
     double invalid;   /* filters in which some particle met a NaN */
     double particles; /* that met one */
     char first_invalid[1024];
-    int latest_lost; /* 1 + the latest time index that some filter could not explain, or 0 */
+    bool is_bad_input; /* that first one */
+    int latest_lost;   /* 1 + the latest time index that some filter could not explain, or 0 */
     char lost_reason[1024];
 } FilterFailures;
 

@@ -17,7 +17,8 @@ static void extend_shape(const Inference *inference, FilterBatchShape *shape) {
     .extend_shape = extend_shape
 
 const FilterMethod filter_nested = {"nested", FILTER_PARTICLE, KERNEL_nested_filter, NESTED_TRAITS,
-                                    .needs = {{NK_CANNOT_SCORE_MOVES, ADVISE_BOOTSTRAP}}};
+                                    .needs = {{NK_CANNOT_SCORE_MOVES, ADVISE_BOOTSTRAP},
+                                              {NK_CANNOT_DRAW_FIELDS, ADVISE_BOOTSTRAP}}};
 
 const FilterMethod filter_divide_and_conquer = {
     "divide_and_conquer", FILTER_PARTICLE, KERNEL_divide_conquer_filter, NESTED_TRAITS,

@@ -16,20 +16,21 @@ static const char *diagnose(const Fit *fit) {
     const Problem *problem = fit->inference->problem;
     size_t count = (size_t)fit->draws * (size_t)fit->chains;
     SCOPED_ARENA(arena);
-    double *value = ARENA_NEW(&arena, double, count);
+    const double *draws = fit_estimand_draws(&arena, fit);
     const double *normal_score = mcmc_normal_scores(&arena, count);
     const char *warning = NULL;
-    for (int i = 0; i < problem->unknowns; i++) {
-        const char *name = problem->model->params.elements.name[problem->unknown_index[i]];
-        for (size_t j = 0; j < count; j++)
-            value[j] = transform_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
+    for (int i = 0; i < problem_estimands(problem); i++) {
+        const double *value = NK_ROW(draws, i, count);
+        MeanSd mean_sd = sample_mean_sd((Sample){value, count, 1});
+        if (i >= problem->unknowns && isnan(mean_sd.mean))
+            continue;
         McmcDiagnostics diagnostics = mcmc_diagnose(value, fit->draws, fit->chains, normal_score);
         fit->rhat[i] = diagnostics.rhat;
         fit->ess[i] = diagnostics.ess;
         /* An integer parameter that is the same in every draw has no R-hat, and needs none. */
-        if (warning ||
-            (nk_is_count(problem->prior[i]) && sample_mean_sd((Sample){value, count, 1}).sd == 0))
+        if (warning || i >= problem->unknowns || (problem_is_count(problem, i) && mean_sd.sd == 0))
             continue;
+        const char *name = problem->model->params.elements.name[problem->unknown_index[i]];
         if (fit->draws < 4)
             warning = "the chains are too short to judge; raise fit.iterations";
         else if (!(diagnostics.rhat < MAX_RHAT))

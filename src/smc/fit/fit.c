@@ -31,18 +31,17 @@ FitPlan fit_complete_plan(FitPlan plan, const Inference *inference) {
 }
 
 Fit fit_empty(Arena *arena, Inference *inference, FitPlan plan) {
-    int unknowns = inference->problem->unknowns;
-    double *summary = ARENA_NEW(arena, double, 4 * unknowns);
-    for (int i = 0; i < 4 * unknowns; i++)
-        summary[i] = NAN;
+    int count = problem_estimands(inference->problem);
+    double *summary = ARENA_NEW(arena, double, 4 * count);
+    nk_fill(summary, NAN, 4 * count);
     return (Fit){.arena = arena,
                  .inference = inference,
                  .plan = plan,
                  .chains = plan.chains,
                  .estimate = summary,
-                 .sd = summary + unknowns,
-                 .rhat = NK_ROW(summary, 2, unknowns),
-                 .ess = NK_ROW(summary, 3, unknowns),
+                 .sd = summary + count,
+                 .rhat = NK_ROW(summary, 2, count),
+                 .ess = NK_ROW(summary, 3, count),
                  .log_likelihood = {NAN, NAN},
                  .log_evidence = {NAN, NAN},
                  .acceptance = NAN,
@@ -132,22 +131,39 @@ static Status check_tape(Arena *arena, Fit *fit) {
     return STATUS_OK;
 }
 
-void fit_summarise_draws(Fit *fit) {
-    Arena *arena = fit->arena;
+double *fit_estimand_draws(Arena *arena, const Fit *fit) {
     const Problem *problem = fit->inference->problem;
     size_t count = (size_t)fit->draws * (size_t)fit->chains;
-    double *value = ARENA_NEW(arena, double, count);
-    WeightedValue *sample = ARENA_NEW(arena, WeightedValue, count);
-    fit->low = ARENA_NEW(arena, double, problem->unknowns);
-    fit->high = ARENA_NEW(arena, double, problem->unknowns);
-    for (int i = 0; i < problem->unknowns; i++) {
+    size_t estimands = (size_t)problem_estimands(problem);
+    double *draws = ARENA_NEW(arena, double, count *estimands);
+    double *value = ARENA_NEW(arena, double, estimands);
+    for (size_t j = 0; j < count; j++) {
+        transform_estimands(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), value);
+        for (size_t i = 0; i < estimands; i++)
+            NK_CELL(draws, i, count, j) = value[i];
+    }
+    return draws;
+}
+
+void fit_summarise_draws(Fit *fit) {
+    SCOPED_ARENA(arena);
+    int estimands = problem_estimands(fit->inference->problem);
+    size_t count = (size_t)fit->draws * (size_t)fit->chains;
+    const double *draws = fit_estimand_draws(&arena, fit);
+    WeightedValue *sample = ARENA_NEW(&arena, WeightedValue, count);
+    fit->low = ARENA_NEW(fit->arena, double, estimands);
+    fit->high = ARENA_NEW(fit->arena, double, estimands);
+    for (int i = 0; i < estimands; i++) {
+        const double *value = NK_ROW(draws, i, count);
+        bool has_nan = false;
         for (size_t j = 0; j < count; j++) {
-            value[j] = transform_value(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), i);
             sample[j] = (WeightedValue){fmin(fmax(value[j], -DBL_MAX / 2), DBL_MAX / 2), 1};
+            has_nan |= isnan(value[j]) != 0;
         }
         MeanSd mean_sd = sample_mean_sd((Sample){value, count, 1});
-        double interval[2];
-        weighted_quantiles(sample, (int)count, (double[]){0.025, 0.975}, 2, interval);
+        double interval[2] = {NAN, NAN};
+        if (!has_nan)
+            weighted_quantiles(sample, (int)count, (double[]){0.025, 0.975}, 2, interval);
         fit->estimate[i] = mean_sd.mean;
         fit->sd[i] = mean_sd.sd;
         fit->low[i] = interval[0];

@@ -46,8 +46,8 @@ typedef struct {
     int draws, chains;
 
     /* The fields below are set by fit_conclude, and are NaN where they do not apply. */
-    double *estimate, *sd, *rhat, *ess; /* [unknowns] of the constrained values */
-    double *low, *high; /* [unknowns] the 95% interval of a posterior, or else NULL */
+    double *estimate, *sd, *rhat, *ess; /* [estimands] */
+    double *low, *high; /* [estimands] the 95% interval of a posterior, or else NULL */
     /* For a maximiser, in unconstrained coordinates: the estimate [unknowns], and the Hessian's
      * principal axes [unknowns][unknowns], each one sd long. */
     double *optimum, *axis;
@@ -116,6 +116,9 @@ FitPlan fit_complete_plan(FitPlan plan, const Inference *inference);
 
 /* A fit with no method attached, whose results are all NaN. */
 Fit fit_empty(Arena *arena, Inference *inference, FitPlan plan);
+
+/* Returns [estimands][draws][chains], the values at each draw in the trace. */
+double *fit_estimand_draws(Arena *arena, const Fit *fit);
 
 /* Sets the estimates, sds and intervals from the posterior draws in the trace. Not collective. */
 void fit_summarise_draws(Fit *fit);

@@ -227,7 +227,7 @@ static Status climb(const Search *search, double *mean, double min_log_mass, Stu
 static bool has_gradient(const Inference *inference) {
     bool has_counts = false;
     for (int i = 0; i < inference->problem->unknowns; i++)
-        has_counts |= nk_is_count(inference->problem->prior[i]);
+        has_counts |= problem_is_count(inference->problem, i);
     return !has_counts && !inference_is_noisy(inference);
 }
 

@@ -67,8 +67,10 @@ static Status mean_log_likelihoods(void *context, const double *unconstrained, i
         likelihood->inference,
         (LikelihoodRequest){unconstrained, count, likelihood->particles, likelihood->replicates, 0},
         mean));
+    const Problem *problem = likelihood->inference->problem;
     for (int i = 0; i < count; i++)
-        value[i] = mean[i].value;
+        value[i] = mean[i].value -
+                   transform_share_penalty(problem, NK_ROW(unconstrained, i, problem->unknowns));
     return STATUS_OK;
 }
 
@@ -123,7 +125,8 @@ static Status measure_stencil(Arena *arena, NoisyNewton noisy, DifferencePlan pl
     double variance = 0;
     value[0] = differences->centre;
     for (int i = 1; i < points; i++) {
-        value[i] = mean[i].value;
+        value[i] = mean[i].value -
+                   transform_share_penalty(noisy.inference->problem, NK_ROW(point, i, unknowns));
         variance += pow(fmin(mean[i].standard_error, 10), 2) / (points - 1);
         differences->finite &= isfinite(value[i] + value[0]) != 0;
     }
@@ -142,6 +145,7 @@ static Status measure(Arena *arena, NoisyNewton noisy, DifferencePlan plan,
                         (LikelihoodRequest){noisy.unconstrained, 1, (int)noisy.state->particles,
                                             CENTRE_MULTIPLIER * (int)plan.replicates, 0},
                         &centre));
+    centre.value -= transform_share_penalty(noisy.inference->problem, noisy.unconstrained);
     *differences = (Differences){centre.value, .finite = true};
     noisy.state->spent += cost_of(noisy, plan);
     TRY(measure_stencil(arena, noisy, plan, INNER, differences));

@@ -145,6 +145,7 @@ static Status measure_exact_sds(Refinement *refinement, NewtonObjective objectiv
     newton->difference_step = 4 * NEWTON_DIFFERENCE_STEP;
     TRY(newton_differentiate(newton, objective, refinement->optimum));
     newton_sds(newton, 0, coarse);
+    newton_normalise_axes(newton);
     for (int i = 0; i < newton->size; i++)
         refinement->sd[i] *= fabs(coarse[i] / refinement->sd[i] - 1) < 0.05 ? 1 : NAN;
     return STATUS_OK;
@@ -305,10 +306,8 @@ static Status conclude(void *self) {
     fit->sd_warning = fit->warning ? NULL : explain_missing_sds(refinement);
     for (int i = 0; i < size; i++)
         fit->sd[i] = fit->warning ? NAN : refinement->sd[i];
-    transform_estimates(inference->problem, refinement->optimum, inference->typical_scale,
-                        fit->estimate, fit->sd);
-    for (int i = 0; i < size; i++)
-        fit->estimate[i] = transform_value(inference->problem, fit->optimum, i);
+    transform_sds(inference->problem, refinement->optimum, fit->axis, fit->sd);
+    transform_estimands(inference->problem, fit->optimum, fit->estimate);
     return STATUS_OK;
 }
 

@@ -33,6 +33,22 @@ static double coordinate_ess(const Smc2 *sampler, int coordinate) {
     return min_ess;
 }
 
+/* Sets the ESS of the mean of each derived quantity. */
+static void measure_derived_ess(const Smc2 *sampler) {
+    SCOPED_ARENA(arena);
+    const Problem *problem = sampler->fit->inference->problem;
+    int estimands = problem_estimands(problem);
+    double *value = ARENA_NEW(&arena, double, (size_t)sampler->count *(size_t)estimands);
+    for (int i = 0; i < sampler->count; i++)
+        transform_estimands(problem, particle_of(sampler, i), NK_ROW(value, i, estimands));
+    for (int k = sampler->unknowns; k < estimands; k++) {
+        for (int i = 0; i < sampler->count; i++)
+            sampler->scratch[i] = NK_CELL(value, i, estimands, k);
+        double ess = clusters_ess(islands_of(sampler), sampler->scratch);
+        sampler->fit->ess[k] = ess > sampler->count ? sampler->count : ess;
+    }
+}
+
 static double min_coordinate_ess(const Smc2 *sampler) {
     double min_ess = sampler->count;
     for (int i = 0; i < sampler->unknowns; i++)
@@ -213,6 +229,8 @@ void smc2_report(Smc2 *sampler) {
     fit->log_evidence = sampler->extra.evidence;
     for (int i = 0; i < sampler->unknowns; i++)
         fit->ess[i] = coordinate_ess(sampler, i);
+    if (fit->inference->problem->model->derive)
+        measure_derived_ess(sampler);
     static const char *const remedy[] = {
         [SMC_NOISY_FILTERS] =
             "raise fit.inner_particles, or set fit.filter to guided if `nestor check` admits it",

@@ -5,6 +5,7 @@ PARAMS(gain[2], leak);
 STATE(level, count);
 ACTION(push);
 INPUT(wind);
+DERIVED(half_life);
 
 INITIAL {
     sample(x->level, normal(p->gain[1], 1));
@@ -29,4 +30,8 @@ REWARD {
 
 DONE {
     return x->level > 10;
+}
+
+DERIVE {
+    d->half_life = log(2) / p->leak;
 }
