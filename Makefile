@@ -16,10 +16,10 @@ MPIRUN := $(CURDIR)/scripts/launch-ranks
 ctest = ctest --test-dir $1 --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 pytest = NESTOR_BUILD=$1 PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest tests -q -rfEs -n $(JOBS) $(PYTEST_FLAGS)
 
-SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers calibration choosing learning cluster ranks python-calls odes)
+SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers calibration choosing learning cluster ranks python-calls)
 
 .PHONY: all develop sanitized test test-all test-sanitized demo bundle lint format clean python-tools \
-        sundials bench $(SCRIPTED) bench-hierarchical bench-network bench-solving bench-avx2 bench-gpu
+        bench $(SCRIPTED) bench-odes bench-hierarchical bench-network bench-solving bench-avx2 bench-gpu
 
 all:
 	@scripts/packages --list build
@@ -77,14 +77,15 @@ python-tools:
 bench:
 	for part in bench-network $(SCRIPTED) bench-solving bench-avx2; do $(MAKE) $$part || exit; done
 	[ -z "$(CMDSTAN)" ] || $(MAKE) bench-hierarchical
+	[ -z "$(SUNDIALS)" ] || $(MAKE) bench-odes
 	! nvidia-smi >/dev/null 2>&1 || $(MAKE) bench-gpu
 
 $(SCRIPTED) bench-hierarchical: bench-%: all python-tools
 	$(BENCH)/$(subst -,_,$*).py --nestor $(PROGRAM)
 
-bench-odes: sundials
-sundials:
-	@scripts/packages --install peers
+# Debian 12's SUNDIALS is built without optimisation, so name another, such as conda-forge's.
+bench-odes: all python-tools
+	$(BENCH)/odes.py --nestor $(PROGRAM) --sundials "$(or $(SUNDIALS),$(error set SUNDIALS))"
 
 # With whichever JAX is installed, since it must match the machine's CUDA.
 bench-gpu: all

@@ -61,13 +61,15 @@ class PeerProblem(ctypes.Structure):
 class Peers:
     """Every peer calls the model's own RATE, compiled for this processor."""
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, folder: Path, sundials: Path) -> None:
         self.end, self.size = PROBLEMS[name]
         source, library = folder / f"{name}.c", folder / f"{name}.so"
         source.write_text(WRAPPER % (ROOT / f"tests/models/{name}.c"))
         flags = ["-O3", "-march=native", "-fno-math-errno", "-fno-strict-aliasing", "-shared"]
         files = [source, ROOT / "bench/peer_cvode.c", f"-I{ROOT}/include", "-o", library]
-        subprocess.run(["gcc", "-fPIC", *flags, *map(str, files), "-lsundials_cvode"], check=True)
+        cvode = [f"-I{sundials}/include", f"{sundials}/lib/libsundials_cvode.so"]
+        cvode.append(f"-Wl,-rpath,{sundials}/lib")
+        subprocess.run(["gcc", "-fPIC", *flags, *map(str, files), *cvode], check=True)
         self.library = ctypes.PyDLL(str(library))
         self.start = np.zeros(self.size)
         self.library.start(self.start.ctypes)
@@ -128,12 +130,12 @@ def fastest(solvers: Iterable[Solver], error: float, scales: Array, exact: Array
     best = np.inf
     for solver in solvers:
         for floor in 1, 1e-4, 1e-8, 1e-14:
-            for relative in error * 10 ** np.arange(2, -4, -0.25):
+            for relative in error * 10 ** np.arange(2, -8, -0.25):
                 call = partial(solver, relative, relative * floor, scales)
                 if relative > 1e-14 and error_of(call(), exact) <= error:
                     best = min(best, seconds(call) / len(scales))
                     break
-    return best
+    return best if np.isfinite(best) else np.nan
 
 
 def nestor_ends(run: dict[str, Any], scales: Array) -> Array:
@@ -143,10 +145,10 @@ def nestor_ends(run: dict[str, Any], scales: Array) -> Array:
     return np.array([np.asarray(result.states["mean"])[-1] for result in results])
 
 
-def compare(name: str, folder: Path) -> None:
+def compare(name: str, folder: Path, sundials: Path) -> None:
     import nestor
 
-    peers = Peers(name, folder)
+    peers = Peers(name, folder, sundials)
     scales = np.random.default_rng(1).uniform(0.99, 1.01, BATCH)
     few = scales[:CHECKED]
     stiff = name != "pleiades"
@@ -173,15 +175,19 @@ def compare(name: str, folder: Path) -> None:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("problems", nargs="*", default=list(PROBLEMS))
+    parser.add_argument("--sundials", type=Path, required=True, help="where SUNDIALS 6 is installed")
     arguments = parser.parse_args()
     os.environ["NESTOR_LIBRARY_FOLDER"] = str(arguments.nestor.parent)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     sys.path.insert(0, str(ROOT / "python"))
     warnings.simplefilter("ignore")
+    # SciPy's Fortran solvers print whenever a trial's tolerance fails.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     print("problem    tolerance     error  us/solve   x CVODE           x SciPy")
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.problems:
-            compare(name, Path(folder))
+            compare(name, Path(folder), arguments.sundials.resolve())
 
 
 if __name__ == "__main__":

@@ -3,6 +3,13 @@
 #include "comm/comm.h"
 #include "model/distribution.h"
 
+/* A transition includes IMPULSE and RATE, and the model may have no TRANSITION block. */
+static const char *block_name(const Model *model, const NkFault *fault) {
+    bool only_rate = fault->block == NK_TRANSITION && !model->block_line[NK_TRANSITION] &&
+                     model->block_line[NK_RATE];
+    return model_block_name(only_rate ? NK_RATE : fault->block);
+}
+
 static const char *fault_context(Arena *arena, const Problem *problem, const NkFault *fault) {
     const Model *model = problem->model;
     const char *text = problem->series
@@ -34,7 +41,7 @@ static const char *simulate_hint(const Problem *problem) {
 
 static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *fault,
                            Location location, const char *when) {
-    const char *block = model_block_name(fault->block);
+    const char *block = block_name(problem->model, fault);
     switch (fault->flaw) {
     case NESTOR_USES_FACTOR:
         return BAD_INPUT(location,
@@ -249,7 +256,7 @@ static Status explain(const Problem *problem, const NkFault *fault) {
         model_location(model, fault->line ? fault->line : model->block_line[fault->block]);
     const FieldGroup *group = fault->block == NK_OBSERVE ? &model->observation : &model->state;
     const char *field = fault->field >= 0 ? group->elements.name[fault->field] : "its result";
-    const char *block = model_block_name(fault->block);
+    const char *block = block_name(problem->model, fault);
     const char *when = fault_context(&arena, problem, fault);
     const char *distribution = fault->line ? distribution_text(&arena, fault->distribution) : block;
     switch (fault->kind) {

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import integrate, special, stats
 
-from harness import assert_close, assert_estimate, nestor, summary, table
+from harness import assert_close, assert_estimate, edit, nestor, summary, table, write
 
 # The values from which the examples' data were simulated.
 LYNX = {
@@ -134,3 +134,12 @@ def test_simulated_ces_preferences_follow_the_censored_normal():
     cdf = stats.norm.cdf(observed, mean, sd)
     low, high = np.where(observed > -SLIDER_END, cdf, 0), np.where(observed < SLIDER_END, cdf, 1)
     assert stats.kstest(np.random.default_rng(1).uniform(low, high), "uniform").pvalue > 1e-3
+
+
+def test_a_dose_at_the_time_of_a_sample_is_not_taken_for_another_series():
+    write("repeated-doses.csv", "TIME,AMT,DV\n0,100,.\n12,.,0.8\n12,100,.\n13,.,2.5\n")
+    done = nestor("check repeated-doses.yaml")
+    assert "repeated in" not in done.stderr
+    assert "TRANSITION" not in done.stdout
+    edit("repeated-doses.csv", "13,.", "12,.")
+    assert "repeated in 1 of the rows" in nestor("check repeated-doses.yaml").stderr

@@ -240,6 +240,20 @@ static void note_long_count_intervals(const TimeSeries *series) {
                       series->point[longer].dt * series->point[longer].substeps, shortest);
 }
 
+/* The rows with a reading whose time already has one. A dose beside a reading is not among them. */
+static int count_repeated_readings(const TimeSeries *series) {
+    int count = 0;
+    double last_read = NAN;
+    for (int i = 0; i < series->length; i++) {
+        bool has_reading = false;
+        for (int j = 0; j < series->observation_size; j++)
+            has_reading |= !isnan(NK_CELL(series->observation, i, series->observation_size, j));
+        count += has_reading && series->point[i].time == last_read;
+        last_read = has_reading ? series->point[i].time : last_read;
+    }
+    return count;
+}
+
 /* The caller has set the point's time and knots. `is_first` marks the start of a series. */
 static Status append_point(const Reader *reader, NkTimePoint point, TimePointOrigin origin,
                            bool is_first, const double *observation, const double *action) {
@@ -461,10 +475,11 @@ static Status read_all(Reader *reader) {
     for (int group = 0; group < reader->groups.count; group++)
         TRY(add_series(reader, group));
     note_empty_columns(reader);
-    if (series->tied_times > 0 && !run->settings.data.group)
+    int repeats = series->tied_times > 0 ? count_repeated_readings(series) : 0;
+    if (repeats > 0 && !run->settings.data.group)
         progress_note("%s: a time is repeated in %d of the rows, which are taken as further "
                       "readings of one series. If there are several, set data.group",
-                      series->path, series->tied_times);
+                      series->path, repeats);
     if (model->counters.line)
         note_long_count_intervals(series);
     return STATUS_OK;
