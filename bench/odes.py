@@ -167,7 +167,8 @@ def compare(name: str, folder: Path, sundials: Path) -> None:
         scipy = fastest([partial(peers.scipy, m) for m in methods], error, few, exact) / ours
         print(
             f"{name:10}{tolerance:10.0e}{error:10.1e}{1e6 * ours:10.1f}"
-            f"{cvode:10.1f} {verdict(cvode >= CVODE_BAR):7}{scipy:10.0f} {verdict(scipy >= SCIPY_BAR)}",
+            f"{cvode:10.1f} {verdict(cvode >= CVODE_BAR):7}"
+            f"{scipy:10.0f} {verdict(scipy >= SCIPY_BAR)}",
             flush=True,
         )
 
@@ -175,7 +176,9 @@ def compare(name: str, folder: Path, sundials: Path) -> None:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("problems", nargs="*", default=list(PROBLEMS))
-    parser.add_argument("--sundials", type=Path, required=True, help="where SUNDIALS 6 is installed")
+    parser.add_argument(
+        "--sundials", type=Path, required=True, help="where SUNDIALS 6 is installed"
+    )
     arguments = parser.parse_args()
     os.environ["NESTOR_LIBRARY_FOLDER"] = str(arguments.nestor.parent)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

@@ -93,7 +93,7 @@ struct nestor_INPUT;
 
 #define NESTOR_SECOND(...) NESTOR_SECOND_OF(__VA_ARGS__)
 #define NESTOR_SECOND_OF(first, second, ...) second
-#define NESTOR_DRAWER_categorical(...) , nestor_draw_categorical
+#define NESTOR_DRAWER_categorical(...) , NESTOR_DRAW_CATEGORICAL
 #define NESTOR_SAMPLER_categorical(...) , NESTOR_SAMPLE_CATEGORICAL
 #define NESTOR_SAMPLER_multinomial(...) , NESTOR_SAMPLE_MULTINOMIAL
 #define NESTOR_SAMPLER_dirichlet(...) , NESTOR_SAMPLE_DIRICHLET
@@ -105,14 +105,33 @@ struct nestor_INPUT;
 
 #define NESTOR_LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define NESTOR_SAMPLE(field, ...) nestor_sample(NESTOR_CONTEXT, &(field), __VA_ARGS__, __LINE__)
+
+/* The first compilation pass refuses an array of the wrong size. A pointer has no size to check. */
+#ifndef NESTOR_REFUSE_SIZE_IF
+#define NESTOR_REFUSE_SIZE_IF(condition) ((void)0)
+#endif
+#define NESTOR_CHECK_SIZE(is_wrong, bytes, ...)                                                    \
+    NESTOR_REFUSE_SIZE_IF(sizeof(__VA_ARGS__) != sizeof(void *) && sizeof(__VA_ARGS__)             \
+                                                                       is_wrong(bytes))
+#define NESTOR_CHECK_CATEGORIES(count, ...)                                                        \
+    NESTOR_CHECK_SIZE(<, (size_t)(count) * sizeof(double), __VA_ARGS__)
+#define NESTOR_CHECK_WEIGHTS(field, n, ...) NESTOR_CHECK_SIZE(!=, sizeof(field), __VA_ARGS__)
+
+#define NESTOR_DRAW_CATEGORICAL(context, line, ...)                                                \
+    (NESTOR_CHECK_CATEGORIES(__VA_ARGS__), nestor_draw_categorical(context, line, __VA_ARGS__))
 #define NESTOR_SAMPLE_CATEGORICAL(field, ...)                                                      \
-    nestor_sample_categorical(NESTOR_CONTEXT, &(field), __LINE__, __VA_ARGS__)
+    (NESTOR_CHECK_CATEGORIES(__VA_ARGS__),                                                         \
+     nestor_sample_categorical(NESTOR_CONTEXT, &(field), __LINE__, __VA_ARGS__))
 #define NESTOR_SAMPLE_MULTINOMIAL(field, ...)                                                      \
-    nestor_sample_multinomial(NESTOR_CONTEXT, field, NESTOR_LENGTH(field), __LINE__, __VA_ARGS__)
+    (NESTOR_CHECK_WEIGHTS(field, __VA_ARGS__),                                                     \
+     nestor_sample_multinomial(NESTOR_CONTEXT, field, NESTOR_LENGTH(field), __LINE__,              \
+                               __VA_ARGS__))
 #define NESTOR_SAMPLE_DIRICHLET(field, ...)                                                        \
-    nestor_sample_dirichlet(NESTOR_CONTEXT, field, NESTOR_LENGTH(field), __LINE__, __VA_ARGS__)
+    (NESTOR_CHECK_SIZE(!=, sizeof(field), __VA_ARGS__),                                            \
+     nestor_sample_dirichlet(NESTOR_CONTEXT, field, NESTOR_LENGTH(field), __LINE__, __VA_ARGS__))
 #define NESTOR_SAMPLE_MULTI_NORMAL(field, ...)                                                     \
     do {                                                                                           \
+        NESTOR_CHECK_SIZE(!=, sizeof(field), ((void)__VA_ARGS__)[0]);                              \
         double nestor_work[NESTOR_LENGTH(field) * (NESTOR_LENGTH(field) + 1)] = {0};               \
         nestor_sample_multi_normal(NESTOR_CONTEXT, field, NESTOR_LENGTH(field), nestor_work,       \
                                    __LINE__, __VA_ARGS__);                                         \

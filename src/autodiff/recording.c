@@ -145,9 +145,13 @@ static void add_factor(NkSymbol log_density, int line, int number) {
     recorder->factors |= (uint64_t)1 << number % 64;
 }
 
-_Noreturn static void escape(NkSymbol symbol) {
+static double escape(NkSymbol symbol) {
     (void)symbol;
     fail("turns an unknown into an integer or a float, or passes it to the C library");
+}
+
+_Noreturn static void out_of_range(void) {
+    fail("may index an array out of range");
 }
 
 _Noreturn static void stop(void) {
@@ -300,8 +304,8 @@ static void record_graph(void *scratch) {
 }
 
 const char *recording_make_tape(Arena *arena, const Problem *problem, AdTape *tape) {
-    static const NkSymbolicHost host = {apply,      compare,    sample_value, datum_of,
-                                        draw_value, add_factor, escape,       stop};
+    static const NkSymbolicHost host = {apply,      compare, sample_value, datum_of,    draw_value,
+                                        add_factor, escape,  stop,         out_of_range};
     if (problem->model->block_line[NK_RATE])
         return "has a RATE, whose steps depend on the unknowns";
     SCOPED_ARENA(scratch);

@@ -23,7 +23,7 @@ static Status bind_interval(Arena *arena, const Tree *run, const char *name, Pro
 }
 
 void binding_read_integration(const Settings *settings, Problem *problem) {
-    problem->step_is_given = settings_given(settings, "time.step");
+    problem->step_is_given = settings_given(settings, "time.step") && !isnan(settings->time.step);
     problem->tolerance =
         settings_given(settings, "time.tolerance") ? settings->time.tolerance : 1e-6;
 }

@@ -107,6 +107,11 @@ static Status read_categorical(Arguments given, ArrayPrior *prior) {
         return BAD_INPUT(given.location,
                          "%.80s must list its weights, as in categorical(0.2, 0.3, 0.5)",
                          given.text);
+    if (given.before_list < 0 && given.count > 2 && given.value[0] == given.count - 1)
+        return BAD_INPUT(given.location,
+                         "in %.80s the first number could be a count or a weight; put the weights "
+                         "in brackets, as in categorical([0.2, 0.3, 0.5])",
+                         given.text);
     prior->count = 1;
     prior->base[0] = nestor_distribution_uniform(0, 1);
     prior->length = given.count - counted;

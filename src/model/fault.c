@@ -162,7 +162,7 @@ static Status explain_wrong_filter(const NkFault *fault, Location location, cons
     case NK_FAULT_CATEGORICAL:
         return BAD_INPUT(
             location,
-            "this method draws each field by itself, which it cannot do for a categorical one");
+            "this method redraws or shifts each field, which it cannot do for a categorical one");
     case NK_FAULT_BEYOND_LIMIT:
         return BAD_INPUT(location,
                          "the data have '%s' beyond its censoring limit at t = %.10g, and this "

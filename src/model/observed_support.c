@@ -23,16 +23,18 @@ static NestorSupport support_with(const NkSymbolicDistribution *distribution, do
         .support;
 }
 
-/* A bound that moves with a symbolic argument is dropped. Data may lie beyond a censoring limit,
- * and an angle may be in any range. */
+/* A bound that moves with a symbolic argument is dropped. An angle may be in any range. */
 static ObservedSupport support_of(const NkSymbolicDistribution *distribution) {
     NestorSupport first = support_with(distribution, 1);
     NestorSupport second = support_with(distribution, 2);
-    if (distribution->family == NESTOR_CENSORED || first.periodic)
+    if (first.periodic)
         return ANYTHING;
     ObservedSupport support = {first.low == second.low ? first.low : -INFINITY,
                                first.high == second.high ? first.high : INFINITY, first.discrete};
     const NkSymbol *limit = &distribution->argument[NK_LOW_LIMIT];
+    if (distribution->family == NESTOR_CENSORED)
+        return (ObservedSupport){limit[0].tag ? -INFINITY : limit[0].value,
+                                 limit[1].tag ? INFINITY : limit[1].value, 0};
     if (distribution->family == NESTOR_TRUNCATED) {
         support.low = limit[0].tag ? support.low : fmax(support.low, limit[0].value);
         support.high = limit[1].tag ? support.high : fmin(support.high, limit[1].value);
@@ -47,8 +49,11 @@ static bool add_path(void *context, const SymbolicPath *path) {
         const SymbolicSite *site = &path->site[i];
         if (isnan(path->field[i].value))
             continue;
+        NestorFamily family = site->distribution.family;
+        bool is_sure = !search->executor->guesses_conversions || family == NESTOR_CATEGORY ||
+                       family == NESTOR_BERNOULLI;
         ObservedSupport found =
-            site->line && site->random && symbol_same(site->value, path->field[i])
+            is_sure && site->line && site->random && symbol_same(site->value, path->field[i])
                 ? support_of(&site->distribution)
                 : ANYTHING;
         ObservedSupport *all = &search->support[i];
@@ -93,6 +98,19 @@ static void explore_all(void *context) {
                            : explore(search, NK_INITIAL) && explore(search, NK_TRANSITION);
 }
 
+/* A state that indexes a table of probabilities stops the exploration, so each small index is tried
+ * in turn. That suffices only for a support that no real argument can move. */
+static void explore_by_indices(void *context) {
+    enum { MAX_INDEX = 63 };
+    Search *search = context;
+    SymbolicExecutor *executor = search->executor;
+    executor->guesses_conversions = true;
+    do {
+        search->complete = false;
+        explore_all(search);
+    } while (search->complete && executor->guess++ < MAX_INDEX);
+}
+
 const ObservedSupport *observed_support_find(Arena *arena, const Problem *problem) {
     if (!problem->model->has_bounded_support)
         return NULL;
@@ -103,6 +121,8 @@ const ObservedSupport *observed_support_find(Arena *arena, const Problem *proble
         search.support[i] = (ObservedSupport){INFINITY, -INFINITY, 1};
     if (search.executor && comm_is_root())
         context_try(explore_all, &search);
+    if (search.executor && comm_is_root() && !search.complete)
+        context_try(explore_by_indices, &search);
     for (int i = 0; i < fields; i++)
         search.support[i] =
             search.support[i].low <= search.support[i].high ? search.support[i] : ANYTHING;

@@ -39,6 +39,11 @@ const NkOutline nk_outline_PARAMS, nk_outline_STATE, nk_outline_ACTION, nk_outli
     const NkOutline nk_outline_##word = {__LINE__, 0, 0, 0};                                       \
     NK_INSPECTED_BLOCK(word)
 
+/* A call that the optimiser cannot remove is an error, which model/warnings.c words. */
+void nk_array_of_wrong_size(void) __attribute__((error("")));
+#define NESTOR_REFUSE_SIZE_IF(condition)                                                           \
+    (__builtin_constant_p(condition) && (condition) ? nk_array_of_wrong_size() : (void)0)
+
 #define NESTOR_DERIVE_LINKAGE                                                                      \
     const NkOutline nk_outline_DERIVE = {__LINE__, 0, 0, 0};                                       \
     NK_EXPORTED

@@ -156,8 +156,15 @@ _Noreturn static void abandon(Exploration result) {
 }
 
 /* The model has converted a symbol to a type that cannot hold it. */
-_Noreturn static void escape(NkSymbol symbol) {
+static double escape(NkSymbol symbol) {
+    if (current->executor->guesses_conversions)
+        return current->executor->guess;
     abandon(symbol_form(symbol) > FORM_CONSTANT ? EXPLORED_NOT_SMOOTH : EXPLORED_SOME);
+}
+
+/* A guess that leaves an array was no real path's integer. */
+_Noreturn static void out_of_range(void) {
+    abandon(current->executor->guesses_conversions ? EXPLORED_ALL : EXPLORED_SOME);
 }
 
 /* The model has called exit or abort, so this path has no results. */
@@ -393,8 +400,8 @@ Exploration symbolic_explore(SymbolicExecutor *executor, NkBlock block,
 }
 
 SymbolicExecutor *symbolic_load(Arena *arena, const Model *model) {
-    static const NkSymbolicHost host = {apply,       compare,    sample_symbol, datum,
-                                        draw_symbol, add_factor, escape,        stop};
+    static const NkSymbolicHost host = {
+        apply, compare, sample_symbol, datum, draw_symbol, add_factor, escape, stop, out_of_range};
     SymbolicExecutor *executor = ARENA_NEW(arena, SymbolicExecutor, 1);
     if (!symbolic_blocks_load(arena, model, &host, &executor->blocks))
         return NULL;

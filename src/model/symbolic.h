@@ -74,6 +74,9 @@ typedef struct {
     bool *linear;      /* [fields] whether that symbol is a variable, and not FORM_CONSTANT */
     double operations; /* the work so far, over all explorations */
     bool has_exit_guard; /* some path ended the program after it had compared the variables */
+    /* If set, a symbol that becomes an integer is taken to be `guess`, and its path goes on. */
+    bool guesses_conversions;
+    int guess;
     struct Explorer *explorer;
 } SymbolicExecutor;
 

@@ -12,8 +12,8 @@
 Recipe symbolic_blocks_recipe(Arena *arena, const Model *model) {
     static const char *const flags[] = {
         "-O1", "-fno-sanitize=all",
-        /* A bad index must trap before it does any damage. */
-        "-fsanitize=bounds-strict,object-size", "-fsanitize-undefined-trap-on-error",
+        /* A bad index must be caught before it does any damage. The unit has its own handlers. */
+        "-fsanitize=bounds-strict,object-size", "-fno-sanitize-recover=all", "-nodefaultlibs",
         "-fstack-clash-protection",
         "-Wl,--wrap=__trunctfdf2,--wrap=exit,--wrap=_exit,--wrap=_Exit,--wrap=quick_exit",
         "-Wl,--wrap=abort,--wrap=raise,--wrap=__assert_fail", NULL};

@@ -59,9 +59,7 @@ static bool nk_is_number(NkReal real) {
 
 static double nk_number(NkReal real) {
     NkSymbol symbol = nk_unbox(real);
-    if (symbol.tag)
-        nk_call->host->escape(symbol);
-    return symbol.value;
+    return symbol.tag ? nk_call->host->escape(symbol) : symbol.value;
 }
 
 static NkReal nk_apply(int operation, NkReal first, NkReal second) {
@@ -123,6 +121,17 @@ void __wrap_exit(void) {
 __attribute__((alias("__wrap_exit"))) void __wrap__exit(void), __wrap__Exit(void),
     __wrap_quick_exit(void), __wrap_abort(void), __wrap_raise(void), __wrap___assert_fail(void);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+/* The handlers of the compiler's checks of an index and of a pointer. */
+void nk_bad_index(void) __asm__("__ubsan_handle_out_of_bounds_abort");
+void nk_bad_index(void) {
+    nk_call->host->out_of_range();
+}
+
+void nk_bad_pointer(void) __asm__("__ubsan_handle_type_mismatch_v1_abort");
+void nk_bad_pointer(void) {
+    nk_call->host->out_of_range();
+}
 
 /* False on a processor that has 128-bit reals in hardware, or lays them out differently. */
 __attribute__((visibility("default"))) bool nk_symbols_supported(void) {

@@ -60,6 +60,9 @@ static const Rule error_rules[] = {
     {"implicit declaration of function 'nestor_distribution_@(censor|trunc)*", LIMITS_MESSAGE},
     {"call to 'nk_limits_out_of_order' *", "the limits are in the wrong order, or equal; write the "
                                            "low one first, and INFINITY or -INFINITY for none"},
+    {"call to 'nk_array_of_wrong_size' *",
+     "this distribution's array has the wrong size; it needs a weight, an alpha or a row of the "
+     "covariance for each element or category"},
     {"invalid operands to binary ^ *", "'^' is not a power; write pow(a, b)"},
     {"using integer absolute value function *", ABS_MESSAGE},
     {NULL, NULL}};

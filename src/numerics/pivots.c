@@ -65,7 +65,7 @@ static double try_pivots(const PivotSearch *search) {
         double wanted[NK_MAX_DERIVED_TARGETS] = {0};
         double point[NK_MAX_DERIVED_TARGETS] = {0};
         copy_doubles(equations->parameters, NK_ROW(search->parameters, draw, size), size);
-        nk_target_levels(equations, wanted);
+        nk_scaled_targets(equations, wanted);
         for (int i = 0; i < equations->count; i++)
             point[i] = start[equations->target[i].pivot] / equations->target[i].scale;
         double log_determinant = nk_solve_pivots(equations, wanted, point);

@@ -3,6 +3,7 @@
 #include "base/doubles.h"
 #include "base/sorting.h"
 #include "base/statistics.h"
+#include "kernel/linalg/small_dense.h"
 
 /* The prior's sd in unconstrained coordinates, from its interquartile range. On a log or logit
  * scale it is capped at 1. */
@@ -150,8 +151,39 @@ double transform_share_penalty(const Problem *problem, const double *unconstrain
     return penalty;
 }
 
+/* The inverse of nk_apply_array_prior, for unconstrained[prior.count]. Returns false unless every
+ * value is given and possible. */
+static bool invert_array_prior(const Problem *problem, NkArrayPrior prior, double *unconstrained) {
+    const double *value = problem->parameters + problem->unknown_index[prior.first];
+    const double *table = problem->array_priors.table + prior.offset;
+    double found[PROBLEM_MAX_UNKNOWNS] = {NAN};
+    if (prior.family == NK_MULTI_NORMAL_PRIOR) {
+        for (int i = 0; i < prior.count; i++)
+            found[i] = value[i] - table[i];
+        nk_whiten(table + prior.count, found, prior.count);
+    } else if (prior.family == NK_DIRICHLET_PRIOR) {
+        double alphas = 0;
+        for (int i = 0; i < prior.count; i++)
+            alphas += problem->prior[prior.first + i].a;
+        for (int i = 0; i < prior.count; i++)
+            found[i] = log(alphas * value[i]);
+    } else if (*value >= 0 && *value < prior.length) {
+        int category = (int)*value;
+        double below = category > 0 ? table[category - 1] : 0;
+        found[0] = nk_unconstrain(problem->prior[prior.first], (below + table[category]) / 2);
+    }
+    if (!isfinite(nk_dot(found, found, prior.count)))
+        return false;
+    copy_doubles(unconstrained, found, (size_t)prior.count);
+    return true;
+}
+
 int transform_given_values(const Problem *problem, double *unconstrained) {
     int given = 0;
+    for (int i = 0; i < problem->array_priors.count; i++) {
+        NkArrayPrior prior = problem->array_priors.prior[i];
+        given += invert_array_prior(problem, prior, unconstrained + prior.first) ? prior.count : 0;
+    }
     for (int i = 0; i < problem->unknowns; i++) {
         double value = problem->parameters[problem->unknown_index[i]];
         if (isnan(value) || problem_has_joint_prior(problem, i))

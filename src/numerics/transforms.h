@@ -32,7 +32,7 @@ void transform_sds(const Problem *problem, const double *unconstrained, const do
  * maximiser subtracts this from the log likelihood, which fixes that coordinate and no share. */
 double transform_share_penalty(const Problem *problem, const double *unconstrained);
 
-/* Overwrites the unknowns to which the run file gives a value, except members of a joint prior.
+/* Overwrites the unknowns to which the run file gives a value, except those of priors_from.
  * Returns their number. */
 int transform_given_values(const Problem *problem, double *unconstrained);
 

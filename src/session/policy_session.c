@@ -7,6 +7,20 @@
 #include "session/step_cuts.h"
 #include "smc/decide/audit.h"
 
+/* The other stage rewards, and the linear methods, see only the fields of an observation. */
+static Status require_realised_reward(const Run *run) {
+    static const char cause[] = "DONE depends on an unknown or on the hidden state";
+    if (inner_filter_is_linear((InnerFilterKind)run->settings.train.method))
+        return BAD_INPUT(run_location(run, "train.method"),
+                         "%s, and the method %s cannot learn from that; use smc2", cause,
+                         train_method_names[run->settings.train.method]);
+    int reward = run->settings.train.stage_reward;
+    if (reward != STAGE_REWARD_AUTO && reward != NK_REWARD_REALISED)
+        return BAD_INPUT(run_location(run, "train.stage_reward"),
+                         "%s, and only the realised stage reward counts that; use auto", cause);
+    return STATUS_OK;
+}
+
 Status policy_session_audit(PolicySession *session) {
     Run *run = session->run;
     const Settings *settings = &run->settings;
@@ -18,7 +32,8 @@ Status policy_session_audit(PolicySession *session) {
     TRY(audit_density(run->backend, &run->problem, settings->seed, &traits));
     if (control)
         return STATUS_OK;
-    session->gaussian = !(traits & NK_NOT_GAUSSIAN);
+    session->informative_ending = traits & NK_INFORMATIVE_ENDING;
+    session->gaussian = !(traits & NK_NOT_GAUSSIAN) && !session->informative_ending;
     bool hidden = problem_hidden_size(&run->problem) > 0;
     session->deterministic_state = hidden && !(traits & NK_HAS_LATENT_NOISE);
     if (session->deterministic_state)
@@ -27,7 +42,8 @@ Status policy_session_audit(PolicySession *session) {
         return BAD_INPUT(run_location(run, "train.method"),
                          "with both STATE and OBSERVE the state is hidden, and the method smc2 "
                          "then needs INITIAL and TRANSITION to have no noise; use npf");
-    if (!(traits & NK_INFORMATIVE) && !session->quiet)
+    TRY(session->informative_ending ? require_realised_reward(run) : STATUS_OK);
+    if (!(traits & (NK_INFORMATIVE | NK_INFORMATIVE_ENDING)) && !session->quiet)
         progress_note("in trial episodes, nothing that was seen depended on an unknown parameter");
     if (inner_filter_is_linear((InnerFilterKind)settings->train.method) && !session->gaussian)
         return BAD_INPUT(run_location(run, "train.method"),
@@ -45,7 +61,9 @@ Trainer *policy_session_trainer(const PolicySession *session, Memory *memory, Po
     const Run *run = session->run;
     const Settings *given = &run->settings;
     bool automatic = given->train.stage_reward == STAGE_REWARD_AUTO;
-    NkStageReward default_reward = session->gaussian ? NK_REWARD_GAUSSIAN : NK_REWARD_AVERAGED;
+    NkStageReward default_reward = session->informative_ending ? NK_REWARD_REALISED
+                                   : session->gaussian         ? NK_REWARD_GAUSSIAN
+                                                               : NK_REWARD_AVERAGED;
     TrainSettings *settings = ARENA_NEW(memory->arena, TrainSettings, 1);
     *settings = (TrainSettings){
         .goal = (Goal)given->train.objective,
@@ -74,7 +92,6 @@ Trainer *policy_session_trainer(const PolicySession *session, Memory *memory, Po
     PolicySpec spec = {.kind = kind,
                        .shape = given->train.shape,
                        .observation_size = model_observed(&run->model)->elements.count,
-
                        .horizon = problem->horizon,
                        .actions = problem->actions,
                        .variable_interval = problem->variable_interval,

@@ -8,7 +8,8 @@
 
 typedef struct {
     Run *run;
-    bool gaussian; /* set by policy_session_audit: the Gaussian stage reward applies */
+    bool gaussian;           /* set by policy_session_audit: the Gaussian stage reward applies */
+    bool informative_ending; /* the same: DONE tells about an unknown or the hidden state */
     /* Set by policy_session_audit: there is a hidden state, and it has no noise. */
     bool deterministic_state;
     bool quiet; /* policy_session_audit prints no notes */

@@ -18,7 +18,7 @@ include_directories(${root}/include ${root}/src)
 include_directories(SYSTEM ${PDE_INCLUDES})
 
 set(readers base/arena base/arithmetic base/context base/dates base/error base/files base/progress base/text
-    base/thread_state model/distribution model/model model/problem
+    base/thread_state model/action_space model/array_prior model/distribution model/model model/problem
     model/time_series io/input io/hdf5/used_data session/run_reader session/pde/boundary_kinds
     session/pde/geometry session/pde/measurement_file)
 list(TRANSFORM readers REPLACE ".+" "${root}/src/\\0.c")

@@ -21,6 +21,7 @@ from harness import (
     table,
     write,
 )
+from harness.policies import assert_mean
 from harness.stand_in import ONE_GPU
 
 TIGER_VALUE = 20.3908  # by dynamic programming
@@ -65,7 +66,8 @@ def write_mixed():
         static double square(double x) { return x * x; }
         INITIAL { x->sign = draw(bernoulli(0.5)); }
         TRANSITION {
-            next->gain = (u->tool == (x->sign > 0 ? 0 : 2)) + (u->dose == 7) - square(u->level - 0.3)
+            next->gain = (u->tool == (x->sign > 0 ? 0 : 2)) + (u->dose == 7)
+                         - square(u->level - 0.3)
                          - 0.2 * fabs(u->count - 4) - 0.05 * fabs(u->grade - 25);
             next->sign = draw(bernoulli(0.5));
         }
@@ -240,7 +242,8 @@ def test_the_end_of_an_experiment_is_part_of_its_outcome():
     )
     write(
         "beam.yaml",
-        "{model: beam.c, priors: {strength: 'uniform(0, 4)'}, actions: {tap: [0, 1]}, time: {horizon: 2}}",
+        "{model: beam.c, priors: {strength: 'uniform(0, 4)'},"
+        " actions: {tap: [0, 1]}, time: {horizon: 2}}",
     )
     policy = summary("train beam.yaml --set train.iterations=2")["policy"]
     assert_estimate(
@@ -265,3 +268,96 @@ def test_a_gpu_agrees_on_discrete_actions_and_endings():
         "doctor fuse.yaml --set time.horizon=3", env=ONE_GPU | {"CUDA_VISIBLE_DEVICES": 0}
     ).stdout
     assert re.search(r"^fuse .* yes$", report, re.MULTILINE)
+
+
+def write_proof_test():
+    write(
+        "proof.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(strength, gain);
+        ACTION(load);
+        OBSERVATION(strain);
+        OBSERVE { sample(y->strain, normal(0.4 * p->gain * u->load, 1)); }
+        DONE { return u->load > p->strength; }
+        """,
+    )
+    write(
+        "proof.yaml",
+        """
+        model: proof.c
+        priors: {strength: 'uniform(0, 1)', gain: 'normal(0, 1)'}
+        actions: {load: [0, 1]}
+        time: {horizon: 1}
+        train: {iterations: 100}
+        evaluate: {episodes: 512}
+        """,
+    )
+
+
+def test_a_design_seeks_what_an_ending_tells():
+    write_proof_test()
+    loads = np.linspace(0.01, 0.99, 99)
+    best = np.max(stats.bernoulli.entropy(loads) + np.log1p((0.4 * loads) ** 2) / 2)
+    assert_mean(summary("train proof.yaml")["policy"], best, max_stderr=0.02, slack=0.01)
+    refuses("only the realised", "train proof.yaml --force --set train.stage_reward=gaussian")
+    edit("proof.yaml", "uniform(0, 1)", "normal(0, 1)")
+    refuses("exact cannot learn", "train proof.yaml --force --set train.method=exact")
+
+
+def test_a_dose_with_a_blank_choice_is_refused():
+    write(
+        "route.c",
+        """
+        #include <nestor/model.h>
+        STATE(blood);
+        ACTION(dose, route);
+        OBSERVATION(level);
+        IMPULSE { next->blood += u->dose * (u->route == 1 ? 1 : 0.5); }
+        OBSERVE { sample(y->level, normal(x->blood, 1)); }
+        """,
+    )
+    write("route.csv", "t,dose,route,level\n0,10,vein,\n1,,,9\n2,10,,\n3,,,15\n")
+    write(
+        "route.yaml",
+        "{model: route.c, data: route.csv, actions: {route: {choices: [mouth, vein]}}}",
+    )
+    refuses("^route.csv:4: the action route is missing", "filter route.yaml")
+
+
+def test_act_refuses_a_category_or_a_censored_value_that_cannot_be():
+    write(
+        "alarm.c",
+        """
+        #include <nestor/model.h>
+        STATE(health);
+        ACTION(job);
+        OBSERVATION(alarm, noise);
+        static const double chance[2][3] = {{0.8, 0.1, 0.1}, {0.1, 0.3, 0.6}};
+        INITIAL { sample(x->health, bernoulli(0.5)); }
+        OBSERVE { sample(y->alarm, categorical(3, chance[(int)x->health])); }
+        REWARD { return u->job == x->health; }
+        """,
+    )
+    write(
+        "alarm.yaml",
+        """
+        model: alarm.c
+        actions: {job: {choices: [run, mend]}}
+        time: {horizon: 2}
+        train: {iterations: 1}
+        """,
+    )
+    nestor("train alarm.yaml")
+    refuses("whole numbers from 0 to 2", "act alarm.train.h5", stdin="3,\n")
+    assert nestor("act alarm.train.h5", stdin="2,\n").stdout.strip() in {"run", "mend"}
+    nestor("simulate alarm.yaml")
+    nestor("plot alarm.simulate.csv -o jobs.svg")
+    assert "mend" in Path("jobs.svg").read_text()
+    edit(
+        "alarm.c",
+        "alarm, categorical(3, chance[(int)x->health])",
+        "noise, censored(normal(x->health, 1), 0, 5)",
+    )
+    nestor("train alarm.yaml --force")
+    refuses("values from 0 to 5", "act alarm.train.h5", stdin=",-3\n")

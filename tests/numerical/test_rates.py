@@ -16,6 +16,7 @@ from harness import (
     table,
     write,
 )
+from harness.policies import baseline
 from harness.reference import kalman
 from harness.stand_in import ONE_GPU
 from harness.state_space import assert_log_likelihood, assert_moments
@@ -332,3 +333,83 @@ def test_an_index_that_leaves_its_array_is_caught():
     write("awkward.c", AWKWARD.replace("- x->chain[i];", "- x->chain[i + (int)p->which];"))
     write("awkward.yaml", "{model: awkward.c, parameters: {which: 1}, time: {horizon: 1}}")
     fails("^awkward.c:17: .*RATE", "simulate awkward.yaml")
+
+
+def test_an_unstable_step_is_never_accepted():
+    """A drug binds its target, so fast that the first explicit steps after a dose are unstable."""
+    write(
+        "bind.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(binding);
+        STATE(drug, target, bound);
+        ACTION(dose);
+        INITIAL { x->target = 10; }
+        IMPULSE { next->drug += u->dose; }
+        RATE {
+            double flow = p->binding * x->drug * x->target - 5 * x->bound;
+            rate->drug = -0.1 * x->drug - flow;
+            rate->target = 1 - 0.1 * x->target - flow;
+            rate->bound = flow - 0.2 * x->bound;
+        }
+        """,
+    )
+    write(
+        "bind.yaml",
+        """
+        model: bind.c
+        priors: {binding: 'lognormal(4, 0.5)'}
+        actions: {dose: [10, 40]}
+        time: {interval: 12, horizon: 4, tolerance: 1e-3}
+        simulate: {episodes: 5000}
+        """,
+    )
+    nestor("simulate bind.yaml")
+    assert table("bind.simulate.csv")["target"].min() > 0
+
+
+def test_a_design_gives_no_weight_to_a_sample_that_fails():
+    """The rate fails for a 2000th of the prior. There a frozen state would fit the data well."""
+    write(
+        "edge.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(k);
+        STATE(level);
+        ACTION(idle);
+        OBSERVATION(seen);
+        INITIAL { x->level = 1; }
+        RATE { rate->level = p->k > 0.9995 ? sqrt(-x->level) : -p->k * x->level; }
+        OBSERVE { sample(y->seen, normal(x->level, 0.5)); }
+        """,
+    )
+    write(
+        "edge.yaml",
+        """
+        model: edge.c
+        priors: {k: 'uniform(0, 1)'}
+        actions: {idle: [0, 1]}
+        time: {horizon: 2}
+        evaluate: {episodes: 8, baselines: [random], contrasts: 16384, samples: 64}
+        """,
+    )
+    failing = baseline("random", "edge.yaml")
+    edit("edge.c", "sqrt(-x->level)", "100")
+    assert_close(failing["spce"], baseline("random", "edge.yaml")["spce"], 1e-7)
+
+
+def test_a_pulse_is_seen_with_the_step_that_a_result_records():
+    write(
+        "pulse.c",
+        """
+        #include <nestor/model.h>
+        STATE(level);
+        OBSERVATION(seen);
+        RATE { rate->level = t > 41 && t < 42 ? 1 : 0; }
+        OBSERVE { sample(y->seen, normal(x->level, 0.1)); }
+        """,
+    )
+    write("pulse.csv", "t,seen\n0,0\n100,1\n")
+    write("pulse.yaml", "{model: pulse.c, data: pulse.csv, time: {step: gap}}")
+    exact = 2 * stats.norm.logpdf(0, 0, 0.1)
+    assert_close(summary("filter pulse.yaml")["log_likelihood"], exact, 1e-4)

@@ -82,7 +82,7 @@ def test_densities_agree_in_the_tails_and_with_missing_elements():
         ",100,0,100,400,,,,,,": stats.multinomial.logpmf([100, 0, 100, 400], 600, chances),
         ",,,210,2,,,,,,": stats.multinomial.logpmf([388, 210, 2], 600, [chances[0], *chances[2:]]),
         ",,,,,1e-30,0.999,0.001,,,": stats.dirichlet.logpdf([1e-30, 0.999, 0.001], ALPHAS),
-        ",,,,,0.33,0.33,0.33,,,": stats.dirichlet.logpdf([0.33, 0.33, 0.34], ALPHAS),
+        ",,,,,0.33,0.33,0.33,,,": stats.dirichlet.logpdf([1 / 3] * 3, ALPHAS) - 2 * np.log(0.99),
         ",,,,,,,0.6,,,": stats.beta.logpdf(0.6, 7, 2.4),
         ",,,,,,0.3,0.6,,,": stats.dirichlet.logpdf([0.1, 0.3, 0.6], ALPHAS),
         ",,,,,,,,40,30,-20": stats.multivariate_normal.logpdf([40, 30, -20], MEAN, COVARIANCE),
@@ -212,6 +212,7 @@ def test_a_categorical_prior_gives_the_chance_of_each_category():
         ("dirichlet(1, 0, 1)", "every alpha must be above 0"),
         ("categorical(0, 0)", "not all 0"),
         ("categorical(2, -1)", "at least 0"),
+        ("categorical(3, 0.2, 0.3, 0.5)", "a count or a weight"),
         ("multi_normal([0, 0, 0], [[1, 2, 0], [2, 1, 0], [0, 0, 1]])", "positive definite"),
         ("multi_normal([0, 0], [[1, 0], [0, 1]])", "a mean of 3 values"),
         ("dirichlet(1, x, 1)", "'x' is not a finite number"),
@@ -229,7 +230,8 @@ def test_correlated_noise_gets_the_kalman_filter():
         #include <nestor/model.h>
         STATE(level[2]);
         OBSERVATION(seen[2]);
-        static const double shocks[2][2] = {{1, 0.8}, {0.8, 1}}, noise[2][2] = {{0.5, -0.3}, {-0.3, 0.4}};
+        static const double shocks[2][2] = {{1, 0.8}, {0.8, 1}};
+        static const double noise[2][2] = {{0.5, -0.3}, {-0.3, 0.4}};
         INITIAL { const double zero[2] = {0, 0}; sample(x->level, multi_normal(zero, shocks)); }
         TRANSITION { sample(next->level, multi_normal(x->level, shocks)); }
         OBSERVE { sample(y->seen, multi_normal(x->level, noise)); }
@@ -266,6 +268,7 @@ def regime_likelihood():
 def test_a_hidden_category_has_the_likelihood_of_the_forward_algorithm():
     assert_log_likelihood(summary("filter regimes.yaml"), regime_likelihood(), max_stderr=0.1)
     refuses("^regimes.c:.*categorical", "filter regimes.yaml --force --set filter.method=nested")
+    refuses("^regimes.c:.*categorical", "filter regimes.yaml --force --set filter.method=enkf")
     assert summary("check regimes.yaml")["vectorised"]
 
 
@@ -276,3 +279,47 @@ def test_a_gpu_draws_and_scores_them_as_the_cpu_does():
     gpu = summary(f"{run} --device gpu", env=ONE_GPU | {"CUDA_VISIBLE_DEVICES": 0}, status=(0, 3))
     assert gpu["device"] == "gpu"
     assert_close(gpu["log_evidence"], summary("fit poll.yaml --force")["log_evidence"], 2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("weights[4]", "weights[3]", 5),
+        ("counts[4]", "counts[3]", 6),
+        ("alphas[3]", "alphas[4]", 7),
+        ("covariance[3][3]", "covariance[4][4]", 8),
+    ],
+)
+def test_an_array_of_the_wrong_size_is_refused(old, new, line):
+    write_all_four()
+    edit("four.c", old, new)
+    if line == 5:
+        edit("four.c", "counts[4]", "counts[3]")
+    refuses(f"^four.c:{line}: .*wrong size", "check four.yaml")
+
+
+@pytest.mark.parametrize("row", [(0.61, 0.39, 0.01), (0.6, 0.38, 0.01), (0.61, 0.38, 0.02)])
+def test_rounded_shares_are_scored_as_shares_of_their_sum(row):
+    write(
+        "mix.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(alphas[3]);
+        OBSERVATION(share[3]);
+        OBSERVE { sample(y->share, dirichlet(p->alphas)); }
+        """,
+    )
+    write("mix.csv", "share[0],share[1],share[2]\n" + ",".join(map(str, row)) + "\n")
+    write("mix.yaml", "{model: mix.c, data: mix.csv, parameters: {alphas: [12, 8, 2]}}")
+    exact = stats.dirichlet.logpdf(np.divide(row, sum(row)), [12, 8, 2]) - 2 * np.log(sum(row))
+    assert_close(summary("filter mix.yaml")["log_likelihood"], exact, 1e-9)
+
+
+def test_a_search_starts_at_the_values_given_to_arrays():
+    write_poll()
+    given = "parameters={shares: [0.5, 0.1, 0.4], place: [1.5, -1], source: 1.6}"
+    far = "parameters={shares: [0.001, 0.998, 0.001], place: [900, 900], source: 1.6}"
+    run = "fit poll.yaml --force --set 'fit={method: pmmh, warmup: 0, iterations: 1, chains: 1}'"
+    for values, place in [(given, 1.5), (far, 900)]:
+        nestor(f"{run} --set '{values}'", status=3)
+        assert abs(dataset("poll.fit.h5", "posterior/place").ravel()[0] - place) < 10

@@ -210,7 +210,7 @@ NESTOR_INLINE NestorPartials nestor_beta_partials(double a, double b, NESTOR_AT_
 }
 
 /* Shares that were rounded may miss a sum of 1 by this much. */
-#define NESTOR_SHARES_TOLERANCE 0.02
+#define NESTOR_SHARES_TOLERANCE 0.020001
 
 NESTOR_INLINE double nestor_share_lpdf(double a, double b, double total, double x) {
     double as_rest =

@@ -94,8 +94,21 @@ NESTOR_INLINE void nestor_sample_multinomial(NestorContext *context, double *tar
     }
 }
 
+/* The sum of the given elements from `first` on. It is NaN unless all of them are given. */
+NESTOR_INLINE double nestor_given_sum(const NestorContext *context, const double *target, int first,
+                                      int count) {
+    double sum = 0;
+    (void)context, (void)target;
+#pragma GCC unroll 8
+    for (int i = count - 1; i >= first; i--)
+        sum += nestor_given_value(context, target + i);
+    return sum;
+}
+
+/* Rounded shares are scored against their own sum, or the last would bear all of its error. */
 NESTOR_INLINE void nestor_sample_dirichlet(NestorContext *context, double *target, int count,
                                            int line, const double *alphas) {
+    double gap = fabs(nestor_given_sum(context, target, 0, count) - 1);
     double left = 1;
     double missing = 0;
 #pragma GCC unroll 8
@@ -104,8 +117,10 @@ NESTOR_INLINE void nestor_sample_dirichlet(NestorContext *context, double *targe
 #pragma GCC unroll 8
     for (int i = 0; i < count; i++) {
         double others = nestor_other_weight(count, alphas, i, missing);
+        double rest = nestor_given_sum(context, target, i, count) + 0 * left;
+        double total = gap <= NESTOR_SHARES_TOLERANCE ? rest : left;
         nestor_sample(context, target + i,
-                      nestor_distribution(NESTOR_SHARE, alphas[i], others, left), line);
+                      nestor_distribution(NESTOR_SHARE, alphas[i], others, total), line);
         double value = target[i];
         missing += alphas[i] * (value == value ? 0.0 : 1.0);
         left -= value == value ? value : 0;

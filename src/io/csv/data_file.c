@@ -295,12 +295,14 @@ static bool has_impulse(const Model *model, const double *action) {
 
 /* In a model with IMPULSE, a blank that nothing later reads becomes 0. In a series' last row the
  * others keep their `held` values, so that a dose there can start a forecast. One that IMPULSE
- * would apply again stays blank. */
-static void fill_blanks(const Model *model, double *action, bool impulse, bool is_last,
-                        const double *held) {
+ * would apply again stays blank, and so does a choice that it needs, since choices have no 0. */
+static void fill_blanks(const Problem *problem, const Model *model, double *action, bool impulse,
+                        bool is_last, const double *held) {
     for (int i = 0; model->action_reads && i < model->action.elements.count; i++) {
         bool later = model->action_reads[i].later;
         bool repeats = impulse && model->action_reads[i].by_impulse;
+        if (repeats && action_choices(&problem->actions, i).count > 0)
+            continue;
         if (isnan(action[i]) && (!later || (is_last && !repeats)))
             action[i] = later && held ? held[i] : 0;
     }
@@ -389,7 +391,8 @@ static Status add_series(const Reader *reader, int group) {
         point.unobserved = !has_observation(reader, row) && !reader->run->model.factor_line;
         double *cells = NK_ROW(reader->action, row, series->action_size);
         bool impulse = has_impulse(&reader->run->model, cells);
-        fill_blanks(&reader->run->model, cells, impulse, i + 1 == end, held_action);
+        fill_blanks(&reader->run->problem, &reader->run->model, cells, impulse, i + 1 == end,
+                    held_action);
         bool applied = i + 1 < end || (impulse && reader->forecast > 0);
         TRY(read_action(reader, row, stateful ? applied : !point.unobserved, &action));
         if (!stateful)

@@ -130,7 +130,6 @@ static PolicySpec read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored
     h5_expect(reader, kind >= 0);
     PolicySpec form = {.kind = kind < 0 ? POLICY_STATIC : (PolicyKind)kind,
                        .observation_size = observations.count,
-
                        .horizon = h5_read_integer(reader, "/policy", "horizon", 1, 10000000),
                        .actions = action_space_read(reader, arena, "/policy", actions.count)};
     int interval_action =

@@ -35,7 +35,8 @@ NESTOR_INLINE void nk_skip_resampling_draws(NkInnerUpdate *update) {
 }
 
 /* Propagates the hidden states to the update's last step. With `strict`, a state that is not finite
- * is a fault, and the result is false. */
+ * is a fault, and the result is false. Otherwise that particle keeps its old state, and is marked
+ * in scratch->new_weight for nk_rule_out_undefined. */
 NK_STAGE bool nk_belief_predict(NkInnerUpdate *update, bool strict) {
     const NkModelArgs *model = update->model;
     NkParticleSet set = update->set;
@@ -52,11 +53,18 @@ NK_STAGE bool nk_belief_predict(NkInnerUpdate *update, bool strict) {
     /* One Philox block seeds all sub-steps, since it can cost as much as a small set's move. */
     pass.seed = NK_HIDDEN_SIZE > 0 ? nestor_random_seed(&update->stream) : 0;
     uint64_t seeds = ~pass.seed;
+    double *failure = update->scratch->new_weight;
+    nk_fill(failure, 0, strict ? 0 : set.size & -NK_VECTOR);
     for (; NK_HIDDEN_SIZE > 0 && nk_next_substep(&model->problem, &substeps, &pass.inputs);
          pass.seed = nestor_splitmix(&seeds)) {
         NkMoveOutcome outcome = nk_move_inner(update, &known, &pass);
         if (outcome.try_failed)
             nk_redo_nan_lanes(operands, &pass, NULL);
+        if (!strict && !outcome.all_zero) {
+            NK_LANES (lane, set.size & -NK_VECTOR) {
+                failure[lane] += operands.log_increment[lane];
+            }
+        }
         if (strict && !outcome.all_zero &&
             nk_weighted_mean(operands.log_increment, set.weight, set.size) != 0) {
             nk_sync();
@@ -72,11 +80,14 @@ NK_STAGE bool nk_belief_predict(NkInnerUpdate *update, bool strict) {
     return true;
 }
 
-/* Gives zero likelihood to the particles whose log-likelihood is NaN or +inf. */
+/* Gives zero likelihood to the particles whose log-likelihood is NaN or +inf, or whose state
+ * nk_belief_predict has just failed to move. */
 NESTOR_INLINE void nk_rule_out_undefined(const NkInnerUpdate *update) {
     double *log_increment = update->scratch->log_increment;
+    const double *failure = update->scratch->new_weight;
     NK_LANES (lane, update->set.size & -NK_VECTOR) {
-        log_increment[lane] = log_increment[lane] < INFINITY ? log_increment[lane] : -INFINITY;
+        double value = log_increment[lane] + failure[lane];
+        log_increment[lane] = value < INFINITY ? value : -INFINITY;
     }
 }
 

@@ -123,6 +123,19 @@ NESTOR_INLINE void nk_episode_reward(const NkEpisodeArgs *args, int row, NkCall 
     nk_add_reward(&args->rewards, model, row, gain);
 }
 
+/* Notes whether the alternative's parameters and hidden state would have ended differently. */
+NESTOR_INLINE void nk_audit_ending(const NkEpisodeArgs *args, int row, const double *state) {
+    const NkModelArgs *model = &args->model;
+    const NkParameters *parameters = nk_episode_parameters(args, row);
+    bool last = model->step == model->paths.horizon;
+    NkBlockInputs inputs = nk_reward_inputs(model, row, model->step);
+    nk_copy(inputs.state, state, NK_HIDDEN_SIZE);
+    bool done = nk_call_done(&inputs, parameters, last);
+    nk_copy(inputs.state, NK_ROW(args->alternative_state, row, NK_HIDDEN_SIZE), NK_HIDDEN_SIZE);
+    if (done != nk_call_done(&inputs, parameters + 1, last))
+        nk_set_flags(args->traits, NK_INFORMATIVE_ENDING);
+}
+
 NESTOR_INLINE void nk_episode_advance(const NkEpisodeArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     int step = model->step;
@@ -140,6 +153,8 @@ NESTOR_INLINE void nk_episode_advance(const NkEpisodeArgs *args, int row) {
         return;
     if (NK_HAS_REWARD && step > 0)
         nk_episode_reward(args, row, call);
+    if (NK_HAS_DONE && args->audit && step > 0)
+        nk_audit_ending(args, row, inputs.state);
     nk_draw_ending(model, row, inputs.state, 1, call.parameters);
 }
 

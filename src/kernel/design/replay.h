@@ -17,11 +17,10 @@ NESTOR_INLINE double *nk_team_replay_state(double *all, const NkScratch *scratch
  * scratch->log_increment. */
 NESTOR_INLINE void nk_predict_and_score(NkInnerUpdate *update) {
     nk_belief_predict(update, false);
-    if (!nk_is_observed(&update->model->problem, update->last)) {
+    if (nk_is_observed(&update->model->problem, update->last))
+        nk_score_states(update, 0);
+    else
         nk_fill(update->scratch->log_increment, 0, update->set.size);
-        return;
-    }
-    nk_score_states(update, 0);
     nk_rule_out_undefined(update);
 }
 

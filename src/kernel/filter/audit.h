@@ -85,9 +85,12 @@ NK_COLD void nk_audit_density(NkAudit *audit, const NkCall *call, const double *
     nk_check_density(fault + NK_CANNOT_SCORE_MOVES, call, &trace);
     nk_require_normal(fault + NK_CANNOT_LINEARISE, call, &trace);
     nk_require_normal(fault + NK_CANNOT_REPARAMETERISE, call, &trace);
-    for (int i = 0; i < NK_N; i++)
-        if (trace.site[i].line && trace.site[i].distribution.family == NESTOR_CATEGORY)
-            nk_record_fault(fault + NK_CANNOT_DRAW_FIELDS, NK_FAULT_CATEGORICAL, call, &trace, i);
+    for (int i = 0; i < NK_N; i++) {
+        if (!trace.site[i].line || trace.site[i].distribution.family != NESTOR_CATEGORY)
+            continue;
+        nk_record_fault(fault + NK_CANNOT_DRAW_FIELDS, NK_FAULT_CATEGORICAL, call, &trace, i);
+        nk_record_fault(fault + NK_CANNOT_SHIFT_STATES, NK_FAULT_CATEGORICAL, call, &trace, i);
+    }
     nk_audit_simulation(audit, call, &trace);
     nk_audit_derived_fields(audit, call, &trace);
     if (NK_LINEAR_SIZE > 0)

@@ -22,13 +22,13 @@ typedef struct {
     double *derived;    /* workspace for DERIVE */
 } NkPivotEquations;
 
-/* Sets level[count] to the targets at the current parameters, on their own scales. */
-NESTOR_INLINE void nk_target_levels(const NkPivotEquations *equations, double *level) {
+/* Sets scaled[count] to the targets at the current parameters, on their own scales. */
+NESTOR_INLINE void nk_scaled_targets(const NkPivotEquations *equations, double *scaled) {
     equations->derive(equations->derived, equations->parameters);
     for (int i = 0; i < equations->count; i++) {
         NkDerivedTarget target = equations->target[i];
         double value = equations->derived[target.element];
-        level[i] = (target.floor > 0 ? asinh(value / target.floor) : value) / target.sd;
+        scaled[i] = (target.floor > 0 ? asinh(value / target.floor) : value) / target.sd;
     }
 }
 
@@ -41,7 +41,7 @@ NESTOR_INLINE double nk_pivot_residual(const NkPivotEquations *equations, const 
         equations->parameters[target.parameter] =
             nk_constrain(equations->prior[target.pivot], target.scale * point[i]);
     }
-    nk_target_levels(equations, residual);
+    nk_scaled_targets(equations, residual);
     for (int i = 0; i < equations->count; i++)
         residual[i] -= wanted[i];
     return nk_dot(residual, residual, equations->count);
@@ -69,8 +69,8 @@ NESTOR_INLINE double nk_pivot_step(const NkPivotEquations *equations, double *po
     return log_determinant;
 }
 
-/* Solves level = wanted[count] by Newton's method in a trust region, from and into point[count].
- * Returns log |det Jacobian| at the solution, or NaN if it finds none. */
+/* Solves scaled targets = wanted[count] by Newton's method in a trust region, from and into
+ * point[count]. Returns log |det Jacobian| at the solution, or NaN if it finds none. */
 NESTOR_INLINE double nk_solve_pivots(const NkPivotEquations *equations, const double *wanted,
                                      double *point) {
     enum { MAX_ITERATIONS = 60 };

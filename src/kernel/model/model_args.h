@@ -208,8 +208,9 @@ enum {
     NK_HAS_LATENT_NOISE = 1,
     NK_JUMPS = 2, /* TRANSITION changes the state even as dt tends to 0 */
     /* From episodes: */
-    NK_INFORMATIVE = 4,  /* an unknown changes the distribution of an observation */
-    NK_NOT_GAUSSIAN = 8, /* and not only the mean of a normal one */
+    NK_INFORMATIVE = 4,          /* an unknown changes the distribution of an observation */
+    NK_NOT_GAUSSIAN = 8,         /* and not only the mean of a normal one */
+    NK_INFORMATIVE_ENDING = 128, /* an unknown or the hidden state changes the result of DONE */
     /* From data: */
     NK_NON_NORMAL_OBSERVATION = 16,
     NK_TRIED_UNSET = 32,     /* OBSERVE has been called without the data in its fields */

@@ -42,9 +42,10 @@ typedef struct {
     double (*datum)(size_t field); /* the number that `sample` will give to a field, or NaN */
     NkSymbol (*draw)(int line);
     void (*factor)(NkSymbol log_density, int line, int number);
-    /* `escape` and `stop` do not return. */
-    void (*escape)(NkSymbol symbol); /* the symbol is converted to a type that cannot hold it */
-    void (*stop)(void);              /* the model is ending the program */
+    /* `stop` does not return, and nor does `escape`, unless it has a number to give instead. */
+    double (*escape)(NkSymbol symbol); /* the symbol is converted to a type that cannot hold it */
+    void (*stop)(void);                /* the model is ending the program */
+    void (*out_of_range)(void);        /* an index or a pointer is; this does not return either */
 } NkSymbolicHost;
 
 /* One symbolic call of a block. The other symbol pointers point into values[count]. The call

@@ -60,7 +60,8 @@ NESTOR_NOINLINE void nk_trace_noise(const NkCall *call, const double *noise, NkT
     nk_trace_in_mode(NESTOR_FROM_NOISE, call, NULL, noise, trace);
 }
 
-/* Lays a transition's NaN on IMPULSE or RATE, if the state that TRANSITION got was already bad. */
+/* Attributes a transition's NaN to IMPULSE or RATE, if the state that TRANSITION got was already
+ * bad. */
 NESTOR_INLINE void nk_blame_first_parts(NkFault *fault, const NkCall *call) {
     NkBlockInputs after = *call->inputs;
     nk_call_impulse(after.state, call->inputs, call->parameters);

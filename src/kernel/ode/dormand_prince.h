@@ -70,7 +70,13 @@ NESTOR_NOINLINE void nk_dormand_prince_step(const NkOde *ode, NkOdeStep *step) {
     }
     NK_ODE_LANES (lane) {
         double fifth = squares[0][lane];
-        step->error[lane] = fifth * (fifth / (fifth + 0.01 * squares[1][lane] + DBL_MIN));
+        double third = squares[1][lane];
+        /* In an unstable step the fifth-order estimate may be small by chance, and a large
+         * third-order one would then shrink it further. So that one's relative size, squared to
+         * be of the same order, counts too. */
+        double instability = 0.03 * step->relative_tolerance[lane] * third;
+        step->error[lane] =
+            fifth * (fifth / (fifth + 0.01 * third + DBL_MIN)) + instability * instability;
     }
 }
 

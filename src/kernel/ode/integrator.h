@@ -30,7 +30,7 @@ typedef struct {
     NkOdeLanes attempts, next_trial; /* of the stiff method, as a number of attempts */
     NkOdeLanes rejections;           /* in a row */
     NkOdeLanes stalled;              /* see nk_plan_step */
-    NkOdeLanes forced;               /* steps that were too short to reject, of late */
+    NkOdeLanes forced;               /* recent steps that were too short to reject */
     NkOdeLanes accepted, stiffness;  /* of the last attempt */
 } NkStepControl;
 
@@ -87,7 +87,7 @@ NESTOR_INLINE void nk_start_span(const NkOde *ode, NkFlow *flow, NkStepControl *
  * method's estimate is cautious enough as it is. The tolerance is relative
  * to each field, whatever its units. But a field that is only rounding error, or that reaches 0 at
  * a kink, can meet no relative tolerance. So once the steps have stalled, errors within the
- * rounding of the largest field are let pass. */
+ * rounding of the largest field are accepted. */
 NESTOR_INLINE bool nk_plan_step(NkOdeStep *step, const NkStepControl *control,
                                 NkIntegration settings, bool stiff) {
     const double tolerance = settings.tolerance * (stiff ? 1 : 0.1);
@@ -213,7 +213,7 @@ NESTOR_INLINE void nk_consider_explicit(const NkOdeStep *step, NkStepControl *co
     }
 }
 
-/* Each method runs until no lane needs it, so that as few lanes as may be are idle. */
+/* Each method runs until no lane needs it, which leaves the fewest lanes idle. */
 NESTOR_INLINE void nk_integrate_span(const NkOde *ode, NkFlow *flow, NkIntegration settings,
                                      double length) {
     NkOdeStep *step = &flow->step;

@@ -95,7 +95,7 @@ NESTOR_NOINLINE void nk_fix_derived_targets(const NkInnerUpdate *update, double 
         parameters.value[nk_unknown_index[i]] = update->known_targets[nk_unknown_index[i]];
     double wanted[NK_MAX_DERIVED_TARGETS] = {0};
     double start[NK_MAX_DERIVED_TARGETS] = {0};
-    nk_target_levels(&equations, wanted);
+    nk_scaled_targets(&equations, wanted);
     for (int i = 0; i < NK_DERIVED_TARGETS; i++) {
         double truth =
             nk_unconstrain(problem->prior[target[i].pivot], parameters.value[target[i].parameter]);

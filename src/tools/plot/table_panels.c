@@ -1,5 +1,6 @@
 /* Plots the CSV file of episodes that `simulate` writes. */
 #include "io/csv/csv_line.h"
+#include "model/action_space.h"
 #include "tools/plot/panels.h"
 
 #include <errno.h>
@@ -9,10 +10,19 @@
 
 enum { TIME, EPISODE, FIRST_FIELD };
 
+/* A column holds numbers, or else the names of choices, which are numbered as they appear. */
+typedef struct {
+    bool has_numbers;
+    int choices;
+    const char **choice; /* [ACTION_MAX_OPTIONS] */
+} Column;
+
 /* The first EPISODES_DRAWN episodes of the file. */
 typedef struct {
     Names columns;
-    double *value; /* [rows][columns] */
+    double *value;  /* [rows][columns] */
+    Column *column; /* [columns] */
+    Arena *arena;
     size_t rows, capacity;
     int episodes;
     size_t start[EPISODES_DRAWN + 1]; /* each episode's first row */
@@ -20,6 +30,25 @@ typedef struct {
 
 static void free_values(void *table) {
     free(((Table *)table)->value);
+}
+
+static bool read_cell(Table *table, size_t index, const char *cell, double *value) {
+    Column *column = &table->column[index];
+    if (csv_parse_value(cell, value)) {
+        column->has_numbers |= !isnan(*value);
+        return column->choices == 0 || isnan(*value);
+    }
+    if (index < FIRST_FIELD || column->has_numbers || !action_is_choice_name(cell))
+        return false;
+    int choice = names_find((Names){column->choices, column->choice}, cell);
+    if (choice < 0 && column->choices < ACTION_MAX_OPTIONS) {
+        if (column->choices == 0)
+            column->choice = ARENA_NEW(table->arena, const char *, ACTION_MAX_OPTIONS);
+        choice = column->choices++;
+        column->choice[choice] = arena_copy(table->arena, cell, strlen(cell));
+    }
+    *value = choice;
+    return choice >= 0;
 }
 
 /* Sets lines->ended on reaching an episode beyond EPISODES_DRAWN. */
@@ -39,9 +68,10 @@ static Status read_row(Arena *scratch, CsvLines *lines, Table *table) {
     }
     double *row = NK_ROW(table->value, table->rows, width);
     for (size_t i = 0; i < width; i++)
-        if (!csv_parse_value(cells.name[i], &row[i]))
-            return BAD_INPUT(lines->location, "'%.60s' is not a number, in the column %s",
-                             cells.name[i], table->columns.name[i]);
+        if (!read_cell(table, i, cells.name[i], &row[i]))
+            return BAD_INPUT(lines->location, "'%.60s' is not %s, in the column %s", cells.name[i],
+                             table->column[i].choices ? "a name like those above it" : "a number",
+                             table->columns.name[i]);
     if (isnan(row[TIME] + row[EPISODE]))
         return STATUS_OK;
     bool new_episode = table->rows == 0 || row[EPISODE] != (row - width)[EPISODE];
@@ -62,6 +92,8 @@ static Status read_table(Arena *arena, CsvLines *lines, Table *table) {
         return BAD_INPUT(lines->location,
                          "a table to plot starts with the columns time and episode, "
                          "separated by commas, as `simulate` writes it");
+    table->arena = arena;
+    table->column = ARENA_NEW(arena, Column, table->columns.count);
     Status status = STATUS_OK;
     while (!lines->ended && status == STATUS_OK) {
         SCOPED_ARENA(scratch);
@@ -85,6 +117,8 @@ Status panels_of_table(Picture *picture, Arena *arena, const char *path) {
     size_t width = (size_t)table->columns.count;
     for (size_t column = FIRST_FIELD; column < width; column++) {
         picture_add_panel(picture, table->columns.name[column], "time", false);
+        picture_name_categories(
+            picture, (Names){table->column[column].choices, table->column[column].choice});
         for (int episode = table->episodes - 1; episode >= 0; episode--) {
             const double *first = NK_ROW(table->value, table->start[episode], width);
             size_t rows = table->start[episode + 1] - table->start[episode];
