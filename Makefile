@@ -61,7 +61,7 @@ bundle:
 	@bundle/pack $(BUILD)
 
 lint: develop
-	@scripts/packages --install lint peers python
+	@scripts/packages --install lint python
 	@scripts/python-tools $(BUILD)/venv bench/requirements-lint.txt
 	scripts/lint $(BUILD)
 

@@ -74,6 +74,18 @@ void transform_estimands(const Problem *problem, const double *unconstrained, do
     model_derive(problem->model, parameters, value + problem->unknowns);
 }
 
+double *transform_trace(Arena *arena, const Problem *problem, const double *trace, size_t count) {
+    size_t estimands = (size_t)problem_estimands(problem);
+    double *draws = ARENA_NEW(arena, double, count *estimands);
+    double *value = ARENA_NEW(arena, double, estimands);
+    for (size_t j = 0; j < count; j++) {
+        transform_estimands(problem, NK_ROW(trace, j, problem->unknowns + 1), value);
+        for (size_t i = 0; i < estimands; i++)
+            NK_CELL(draws, i, count, j) = value[i];
+    }
+    return draws;
+}
+
 Status transform_check_derive(const Problem *problem) {
     enum { DRAWS = 256 };
     SCOPED_ARENA(arena);

@@ -20,6 +20,9 @@ double *transform_scales(Arena *arena, const Problem *problem);
 /* Sets value[estimands]. */
 void transform_estimands(const Problem *problem, const double *unconstrained, double *value);
 
+/* Returns [estimands][count], from trace[count][unknowns + 1], whose last column is not read. */
+double *transform_trace(Arena *arena, const Problem *problem, const double *trace, size_t count);
+
 /* Refuses a DERIVE that leaves some element NaN all over the prior. */
 Status transform_check_derive(const Problem *problem);
 

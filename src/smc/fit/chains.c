@@ -16,7 +16,7 @@ static const char *diagnose(const Fit *fit) {
     const Problem *problem = fit->inference->problem;
     size_t count = (size_t)fit->draws * (size_t)fit->chains;
     SCOPED_ARENA(arena);
-    const double *draws = fit_estimand_draws(&arena, fit);
+    const double *draws = transform_trace(&arena, problem, fit->trace, count);
     const double *normal_score = mcmc_normal_scores(&arena, count);
     const char *warning = NULL;
     for (int i = 0; i < problem_estimands(problem); i++) {

@@ -131,25 +131,11 @@ static Status check_tape(Arena *arena, Fit *fit) {
     return STATUS_OK;
 }
 
-double *fit_estimand_draws(Arena *arena, const Fit *fit) {
-    const Problem *problem = fit->inference->problem;
-    size_t count = (size_t)fit->draws * (size_t)fit->chains;
-    size_t estimands = (size_t)problem_estimands(problem);
-    double *draws = ARENA_NEW(arena, double, count *estimands);
-    double *value = ARENA_NEW(arena, double, estimands);
-    for (size_t j = 0; j < count; j++) {
-        transform_estimands(problem, NK_ROW(fit->trace, j, problem->unknowns + 1), value);
-        for (size_t i = 0; i < estimands; i++)
-            NK_CELL(draws, i, count, j) = value[i];
-    }
-    return draws;
-}
-
 void fit_summarise_draws(Fit *fit) {
     SCOPED_ARENA(arena);
     int estimands = problem_estimands(fit->inference->problem);
     size_t count = (size_t)fit->draws * (size_t)fit->chains;
-    const double *draws = fit_estimand_draws(&arena, fit);
+    const double *draws = transform_trace(&arena, fit->inference->problem, fit->trace, count);
     WeightedValue *sample = ARENA_NEW(&arena, WeightedValue, count);
     fit->low = ARENA_NEW(fit->arena, double, estimands);
     fit->high = ARENA_NEW(fit->arena, double, estimands);

@@ -117,9 +117,6 @@ FitPlan fit_complete_plan(FitPlan plan, const Inference *inference);
 /* A fit with no method attached, whose results are all NaN. */
 Fit fit_empty(Arena *arena, Inference *inference, FitPlan plan);
 
-/* Returns [estimands][draws][chains], the values at each draw in the trace. */
-double *fit_estimand_draws(Arena *arena, const Fit *fit);
-
 /* Sets the estimates, sds and intervals from the posterior draws in the trace. Not collective. */
 void fit_summarise_draws(Fit *fit);
 
