@@ -277,7 +277,7 @@ NESTOR_NOINLINE void nk_draw_exits(int count, NkReal *out, int line) {
 #define nestor_sample(context, target, distribution, line)                                         \
     ((void)(context), nk_sample(target, distribution, line))
 #define nestor_draw(context, distribution, line)                                                   \
-    ((void)(context), (distribution), nk_box((nk_call->host->draw)(line)))
+    ((void)(context), (void)(distribution), nk_box((nk_call->host->draw)(line)))
 #define nestor_require(context, requirement, line)                                                 \
     ((void)(context), (void)(line), (void)(requirement), 0)
 #define nestor_given_value(context, target) nk_call->host->datum(nk_field_at(target))

@@ -80,7 +80,8 @@ NESTOR_INLINE void nk_stub_exits(NestorContext *context, NestorExits exits, doub
     }
 }
 
-#define nestor_require(context, requirement, line) (0 * nk_opaque_draw(line, requirement))
+#define nestor_require(context, requirement, line)                                                 \
+    ((void)(context), 0 * nk_opaque_draw(line, requirement))
 #define nestor_given_value(context, target) 0
 #define nestor_uniform_if_drawn(context, target)                                                   \
     nk_stub_draw(context, nestor_distribution_uniform(0, 1), 0)
