@@ -345,10 +345,10 @@ def test_an_unstable_step_is_never_accepted():
         STATE(drug, target, bound);
         ACTION(dose);
         INITIAL { x->target = 10; }
-        IMPULSE { next->drug += u->dose; }
+        IMPULSE { next->drug += u->dose / 3.19048687; }
         RATE {
             double flow = p->binding * x->drug * x->target - 5 * x->bound;
-            rate->drug = -0.1 * x->drug - flow;
+            rate->drug = -0.108523621 * x->drug - flow;
             rate->target = 1 - 0.1 * x->target - flow;
             rate->bound = flow - 0.2 * x->bound;
         }
@@ -358,9 +358,9 @@ def test_an_unstable_step_is_never_accepted():
         "bind.yaml",
         """
         model: bind.c
-        priors: {binding: 'lognormal(4, 0.5)'}
-        actions: {dose: [10, 40]}
-        time: {interval: 12, horizon: 4, tolerance: 1e-3}
+        priors: {binding: 'uniform(65, 66.5)'}
+        actions: {dose: {values: [40, 120]}}
+        time: {interval: 12, horizon: 3, tolerance: 1e-3}
         simulate: {episodes: 5000}
         """,
     )
