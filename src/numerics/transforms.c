@@ -25,26 +25,27 @@ double *transform_scales(Arena *arena, const Problem *problem) {
     return scale;
 }
 
-double transform_value(const Problem *problem, const double *unconstrained, int unknown) {
+void transform_values(const Problem *problem, const double *unconstrained, double *value) {
+    for (int i = 0; i < problem->unknowns; i++)
+        value[i] = nk_constrain(problem->prior[i], unconstrained[i]);
+    for (int i = 0; i < problem->array_priors.count; i++) {
+        int first = problem->array_priors.prior[i].first;
+        nk_apply_array_prior(&problem->array_priors, i, unconstrained + first, value + first, 1);
+    }
     for (int i = 0; i < problem->joint.count; i++)
-        if (problem->joint.member[i] == unknown)
-            return nk_joint_value(&problem->joint, i, unconstrained, 1);
-    int array = array_priors_find(&problem->array_priors, unknown);
-    if (array < 0)
-        return nk_constrain(problem->prior[unknown], unconstrained[unknown]);
-    NkArrayPrior prior = problem->array_priors.prior[array];
-    double value[PROBLEM_MAX_UNKNOWNS];
-    value[0] = 0;
-    for (int i = 0; i < prior.count; i++)
-        value[i] = nk_constrain(problem->prior[prior.first + i], unconstrained[prior.first + i]);
-    nk_apply_array_prior(&problem->array_priors, array, unconstrained + prior.first, value, 1);
-    return value[unknown - prior.first];
+        value[problem->joint.member[i]] = nk_joint_value(&problem->joint, i, unconstrained, 1);
+}
+
+static void with_unknowns(const Problem *problem, const double *value, double *parameters) {
+    copy_doubles(parameters, problem->parameters, (size_t)problem->model->params.elements.count);
+    for (int i = 0; i < problem->unknowns; i++)
+        parameters[problem->unknown_index[i]] = value[i];
 }
 
 void transform_parameters(const Problem *problem, const double *unconstrained, double *parameters) {
-    copy_doubles(parameters, problem->parameters, (size_t)problem->model->params.elements.count);
-    for (int i = 0; i < problem->unknowns; i++)
-        parameters[problem->unknown_index[i]] = transform_value(problem, unconstrained, i);
+    double value[PROBLEM_MAX_UNKNOWNS] = {0};
+    transform_values(problem, unconstrained, value);
+    with_unknowns(problem, value, parameters);
 }
 
 double transform_log_prior(const Problem *problem, const double *unconstrained) {
@@ -65,12 +66,11 @@ void transform_draw_prior(const Problem *problem, NestorStream *stream, double *
 }
 
 void transform_estimands(const Problem *problem, const double *unconstrained, double *value) {
-    for (int i = 0; i < problem->unknowns; i++)
-        value[i] = transform_value(problem, unconstrained, i);
+    transform_values(problem, unconstrained, value);
     if (!problem->model->derive)
         return;
     double parameters[MODEL_MAX_ELEMENTS];
-    transform_parameters(problem, unconstrained, parameters);
+    with_unknowns(problem, value, parameters);
     model_derive(problem->model, parameters, value + problem->unknowns);
 }
 

@@ -8,7 +8,8 @@
 
 /* Sets all of the model's parameters: the known ones, and the values of the unknowns. */
 void transform_parameters(const Problem *problem, const double *unconstrained, double *parameters);
-double transform_value(const Problem *problem, const double *unconstrained, int unknown);
+/* Sets value[unknowns]. */
+void transform_values(const Problem *problem, const double *unconstrained, double *value);
 /* The log prior density in unconstrained coordinates. It is -inf where it would be NaN. */
 double transform_log_prior(const Problem *problem, const double *unconstrained);
 void transform_draw_prior(const Problem *problem, NestorStream *stream, double *unconstrained);

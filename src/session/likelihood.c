@@ -25,8 +25,10 @@ static void fill_in_medians(Arena *arena, const Problem *problem) {
     for (int draw = 0; draw < DRAWS; draw++) {
         double unconstrained[PROBLEM_MAX_UNKNOWNS];
         transform_draw_prior(problem, &stream, unconstrained);
+        double value[PROBLEM_MAX_UNKNOWNS];
+        transform_values(problem, unconstrained, value);
         for (int i = 0; i < problem->unknowns; i++)
-            NK_ROW(draws, i, DRAWS)[draw] = transform_value(problem, unconstrained, i);
+            NK_ROW(draws, i, DRAWS)[draw] = value[i];
     }
     for (int i = 0; i < problem->unknowns; i++) {
         double *value = &problem->parameters[problem->unknown_index[i]];
