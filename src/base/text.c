@@ -18,6 +18,14 @@ Names names_until_null(const char *const *list) {
     return names;
 }
 
+Names names_concatenate(Arena *arena, Names first, Names second) {
+    int count = first.count + second.count;
+    const char **names = ARENA_NEW(arena, const char *, count);
+    for (int i = 0; i < count; i++)
+        names[i] = i < first.count ? first.name[i] : second.name[i - first.count];
+    return (Names){count, names};
+}
+
 int names_find(Names names, const char *name) {
     for (int i = 0; i < names.count; i++)
         if (strcmp(names.name[i], name) == 0)

@@ -14,6 +14,8 @@ typedef struct {
 /* Wraps an array that ends with NULL. A NULL array has no names. */
 Names names_until_null(const char *const *list);
 
+Names names_concatenate(Arena *arena, Names first, Names second);
+
 /* The index of `name`, or -1. */
 int names_find(Names names, const char *name);
 

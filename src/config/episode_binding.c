@@ -51,15 +51,6 @@ static Status bind_time(Arena *arena, const Tree *run, const Settings *settings,
     return STATUS_OK;
 }
 
-static Names possible_targets(Arena *arena, const Model *model) {
-    Names params = model->params.fields;
-    int count = params.count + model->derived.fields.count;
-    const char **names = ARENA_NEW(arena, const char *, count);
-    for (int i = 0; i < count; i++)
-        names[i] = i < params.count ? params.name[i] : model->derived.fields.name[i - params.count];
-    return (Names){count, names};
-}
-
 /* A target names a field, or one element of an array. */
 static Status bind_target(Arena *arena, const Tree *item, ParameterPreference preference,
                           Problem *problem) {
@@ -70,9 +61,12 @@ static Status bind_target(Arena *arena, const Tree *item, ParameterPreference pr
     if (field_group_find(derived, name).count > 0)
         return STATUS_OK;
     if (elements.count == 0)
-        return BAD_INPUT(item->location, "the target '%s' is not one of the model's PARAMS%s; %s",
-                         name, derived->line ? " or DERIVED" : "",
-                         names_suggest(arena, possible_targets(arena, problem->model), name));
+        return BAD_INPUT(
+            item->location, "the target '%s' is not one of the model's PARAMS%s; %s", name,
+            derived->line ? " or DERIVED" : "",
+            names_suggest(arena,
+                          names_concatenate(arena, params->fields, problem->model->derived.fields),
+                          name));
     bool unknown = false;
     for (int i = 0; i < problem->unknowns; i++)
         if (problem->unknown_index[i] >= elements.first &&

@@ -20,8 +20,9 @@
  * The barrier nk_sync() must separate a write from another member's use of that memory, in either
  * order. Nothing else orders memory. nk_broadcast (from the leader), nk_team_sum, nk_exclusive_sum
  * and nk_exclusive_max are collective: every member must call them. Any member of any team may call
- * the atomic operations: nk_claim (sets a flag if it is 0), nk_set_flags (bitwise or), and
- * nk_store_max (keeps the maximum, provided that each member stores increasing values). */
+ * the atomic operations: nk_claim (sets a flag if it is 0), nk_set_flags (bitwise or),
+ * nk_increment, and nk_store_max (keeps the maximum, provided that each member stores increasing
+ * values). */
 #ifndef NK_LANES_H
 #define NK_LANES_H
 

@@ -82,6 +82,12 @@ NESTOR_INLINE void nk_set_flags(int *flags, int bits) {
     *flags |= bits;
 }
 
+/* All workers share the counter. */
+// NOLINTNEXTLINE(readability-non-const-parameter): written by the builtin
+NESTOR_INLINE void nk_increment(int64_t *counter) {
+    __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
 NESTOR_INLINE bool nk_claim(int *flag, int value) {
     bool unclaimed = *flag == 0;
     *flag = unclaimed ? value : *flag;

@@ -155,6 +155,10 @@ NESTOR_INLINE void nk_set_flags(int *flags, int bits) {
         atomicOr(flags, bits);
 }
 
+NESTOR_INLINE void nk_increment(int64_t *counter) {
+    atomicAdd((unsigned long long *)counter, 1ULL);
+}
+
 NESTOR_INLINE bool nk_claim(int *flag, int value) {
     return atomicCAS(flag, 0, value) == 0;
 }

@@ -8,6 +8,8 @@
 #include "model/digest.h"
 #include "model/tokens.h"
 
+#include <stdint.h>
+
 /* The path of the model's copy within that folder. A library's debug line table names this copy. */
 #define MODEL_COPY "/src/nestor_model/nestor_model.h"
 
@@ -21,6 +23,11 @@ typedef struct {
     Digest toolchain; /* of the compiler and libc; the outline pass adds the system's headers */
 } ModelSource;
 
+/* Bit masks of NestorFamily: those in use, and those among them that are censored or truncated. */
+typedef struct {
+    uint64_t used, limited;
+} Families;
+
 typedef struct {
     Bytes library;        /* a shared object, or a GPU's binary */
     Names headers;        /* the user's, absolute or relative to the model's folder */
@@ -30,8 +37,7 @@ typedef struct {
     bool vectorised;       /* on the CPU: whether the model's hot loops were vectorised */
     bool computes_indices; /* set by the outline pass */
     bool converts_to_int;  /* set by the outline pass: the model converts a real to an integer */
-    bool has_limits;       /* set by the outline pass: some distribution is censored or truncated */
-    bool has_bounded_support; /* set by the outline pass: some distribution omits some reals */
+    Families families;     /* set by the outline pass */
     bool initial_reads_f, boundary_reads_f; /* set by the outline pass, for a PDE */
     int spill_bytes;      /* on a GPU: bytes of registers that are spilled to memory, or -1 */
     Digest model_digest;  /* of the text and of `headers` */

@@ -5,8 +5,7 @@
 
 /* A transition includes IMPULSE and RATE, and the model may have no TRANSITION block. */
 static const char *block_name(const Model *model, const NkFault *fault) {
-    bool only_rate = fault->block == NK_TRANSITION && !model->block_line[NK_TRANSITION] &&
-                     model->block_line[NK_RATE];
+    bool only_rate = fault->block == NK_TRANSITION && model_has_only_rate(model);
     return model_block_name(only_rate ? NK_RATE : fault->block);
 }
 

@@ -6,7 +6,7 @@
 #include "model/rewrite.h"
 #include "model/warnings.h"
 
-#include <nestor/detail/families.h>
+#include <nestor/detail/tails.h>
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -113,23 +113,33 @@ static bool converts_to_int(Tokens tokens) {
     return false;
 }
 
-static bool has_limits(Tokens tokens) {
-    for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
-        if (token_is(token, "nestor_with_limits"))
-            return true;
-    return false;
-}
+#define BIT(ID) (UINT64_C(1) << NESTOR_##ID)
 
-static bool has_bounded_support(Tokens tokens) {
-#define IS_BOUNDED(ID, name, ...)                                                                  \
-    (nestor_traits(nestor_distribution(NESTOR_##ID, 1, 1, 1)).support.has_low &&                   \
-     token_is(token, "nestor_distribution_" #name)) ||
+/* The families that the model's words can make. The kernels make normals of their own. */
+static Families find_families(Tokens tokens) {
+    static const struct {
+        const char *words;
+        Families families;
+    } makers[] = {
+#define PLAIN(ID, name, ...) {"nestor_distribution_" #name, {BIT(ID), 0}},
+#define LIMITED(ID, name, ...) {"nestor_limitable_" #name, {BIT(ID), BIT(ID)}},
+        NESTOR_FAMILIES(PLAIN)
+            NESTOR_FAMILIES_WITH_TAILS(LIMITED){"NESTOR_CENSORED", {BIT(CENSORED), 0}},
+        {"NESTOR_TRUNCATED", {BIT(TRUNCATED), 0}},
+        {"nestor_draw_exits", {BIT(BINOMIAL) | BIT(EXITS), 0}},
+        {"nestor_draw_categorical", {BIT(UNIFORM) | BIT(WEIGHTS), 0}},
+        {"nestor_sample_categorical", {BIT(CATEGORY) | BIT(WEIGHTS), 0}},
+        {"nestor_sample_multinomial", {BIT(BINOMIAL) | BIT(WEIGHTS), 0}},
+        {"nestor_sample_dirichlet", {BIT(SHARE) | BIT(ALPHAS), 0}},
+        {"nestor_sample_multi_normal", {BIT(COVARIANCE), 0}}};
+    Families found = {BIT(NORMAL), 0};
     for (const Token *token = tokens.token; token < tokens.token + tokens.count; token++)
-        if (NESTOR_FAMILIES(IS_BOUNDED)
-                token_is(token, "nestor_with_limits nestor_sample_categorical "
-                                "nestor_sample_multinomial nestor_sample_dirichlet"))
-            return true;
-    return false;
+        for (size_t i = 0; i < sizeof makers / sizeof *makers; i++)
+            if (token_is(token, makers[i].words)) {
+                found.used |= makers[i].families.used;
+                found.limited |= makers[i].families.limited;
+            }
+    return found;
 }
 
 /* Gives a unit's tokens after preprocessing, and its make rule. The macros in expanded_unit.c could
@@ -183,8 +193,7 @@ static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, 
     build->system_headers = headers_in_rule(arena, rule, folders.sources, folders.model);
     build->computes_indices = computes_indices(tokens);
     build->converts_to_int = converts_to_int(tokens);
-    build->has_limits = has_limits(tokens);
-    build->has_bounded_support = has_bounded_support(tokens);
+    build->families = find_families(tokens);
     build->initial_reads_f = rewrite_block_reads_f(tokens, "nestor_initial");
     build->boundary_reads_f = rewrite_block_reads_f(tokens, "nestor_boundary");
     TRY(check_calls(tokens, symbols_imported(arena, build->library)));

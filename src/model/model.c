@@ -43,6 +43,17 @@ void model_derive(const Model *model, const double *parameters, double *derived)
     watch->block = NULL;
 }
 
+bool model_has_bounded_support(const Model *model) {
+#define IS_BOUNDED(ID, ...)                                                                        \
+    || (NESTOR_IS_AMONG(model->families.used, NESTOR_##ID) &&                                      \
+        nestor_traits(nestor_distribution(NESTOR_##ID, 1, 1, 1)).support.has_low)
+    return model->families.limited != 0 NESTOR_SCORED_FAMILIES(IS_BOUNDED);
+}
+
+bool model_has_only_rate(const Model *model) {
+    return model->block_line[NK_RATE] && !model->block_line[NK_TRANSITION];
+}
+
 bool model_has_hidden_state(const Model *model) {
     return model->state.line && model->block_line[NK_OBSERVE];
 }
@@ -310,8 +321,7 @@ Status model_describe(Arena *arena, ModelSource source, Model *model) {
     for (NkBlock block = 0; block < NK_BLOCK_COUNT; block++)
         model->block_line[block] = find_outline(arena, &library, model_block_name(block))->line;
     model->derive_line = find_outline(arena, &library, "DERIVE")->line;
-    model->has_limits = library.build.has_limits;
-    model->has_bounded_support = library.build.has_bounded_support;
+    model->families = library.build.families;
     model->factor_line = first_factor_line(&library);
     Names imported = symbols_imported(arena, library.build.library);
     model->uses_dt = names_find(imported, "nk_dt_of_transition") >= 0;

@@ -48,10 +48,9 @@ typedef struct {
     int factor_line;                    /* the line of the first `factor` in OBSERVE, or 0 */
     bool uses_dt, observe_uses_time;    /* whether TRANSITION uses dt, and OBSERVE uses t */
     bool transition_uses_time, rate_uses_time;
-    bool has_limits;          /* some distribution is censored or truncated */
-    bool has_bounded_support; /* some distribution omits some real numbers */
-    bool has_state_noise;     /* INITIAL or TRANSITION samples, draws or has a `factor` */
-    bool observe_is_watched;  /* OBSERVE may loop for ever, or index out of range */
+    Families families;       /* of its distributions */
+    bool has_state_noise;    /* INITIAL or TRANSITION samples, draws or has a `factor` */
+    bool observe_is_watched; /* OBSERVE may loop for ever, or index out of range */
     /* [observation.elements.count] NULL unless OBSERVE is watched, or has a `factor`. */
     const FieldFlow *field_flow;
     const ActionReads *action_reads; /* [action.elements.count] NULL unless there is an IMPULSE */
@@ -79,6 +78,12 @@ bool model_is_gp_weight(const Model *model, int element);
 
 /* Sets derived[derived.elements.count] by DERIVE. An element that it does not set is NaN. */
 void model_derive(const Model *model, const double *parameters, double *derived);
+
+/* Whether some distribution omits some real numbers. */
+bool model_has_bounded_support(const Model *model);
+
+/* Whether the state moves by RATE, with no TRANSITION. */
+bool model_has_only_rate(const Model *model);
 
 bool model_has_hidden_state(const Model *model);
 Location model_location(const Model *model, int line);

@@ -112,7 +112,7 @@ static void explore_by_indices(void *context) {
 }
 
 const ObservedSupport *observed_support_find(Arena *arena, const Problem *problem) {
-    if (!problem->model->has_bounded_support)
+    if (!model_has_bounded_support(problem->model))
         return NULL;
     int fields = model_observed(problem->model)->elements.count;
     Search search = {problem, symbolic_load(arena, problem->model), fields,

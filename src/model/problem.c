@@ -1,23 +1,23 @@
 #include "model/problem.h"
 
+#include "kernel/model/unconstrained.h"
+
+#include <inttypes.h>
+
 int problem_hidden_size(const Problem *problem) {
     return model_has_hidden_state(problem->model) ? problem->model->state.elements.count : 0;
 }
 
-Names problem_hidden_names(Arena *arena, const Problem *problem) {
-    const Model *model = problem->model;
-    int hidden = problem_hidden_size(problem);
-    const char **names = ARENA_NEW(arena, const char *, hidden + problem->unknowns);
-    for (int i = 0; i < hidden; i++)
-        names[i] = model->state.elements.name[i];
+Names problem_unknown_names(Arena *arena, const Problem *problem) {
+    const char **names = ARENA_NEW(arena, const char *, problem->unknowns);
     for (int i = 0; i < problem->unknowns; i++)
-        names[hidden + i] = model->params.elements.name[problem->unknown_index[i]];
-    return (Names){hidden + problem->unknowns, names};
+        names[i] = problem->model->params.elements.name[problem->unknown_index[i]];
+    return (Names){problem->unknowns, names};
 }
 
-Names problem_unknown_names(Arena *arena, const Problem *problem) {
-    return (Names){problem->unknowns,
-                   problem_hidden_names(arena, problem).name + problem_hidden_size(problem)};
+Names problem_hidden_names(Arena *arena, const Problem *problem) {
+    Names state = {problem_hidden_size(problem), problem->model->state.elements.name};
+    return names_concatenate(arena, state, problem_unknown_names(arena, problem));
 }
 
 int problem_estimands(const Problem *problem) {
@@ -25,13 +25,8 @@ int problem_estimands(const Problem *problem) {
 }
 
 Names problem_estimand_names(Arena *arena, const Problem *problem) {
-    const Model *model = problem->model;
-    int count = problem_estimands(problem);
-    const char **names = ARENA_NEW(arena, const char *, count);
-    for (int i = 0; i < count; i++)
-        names[i] = i < problem->unknowns ? model->params.elements.name[problem->unknown_index[i]]
-                                         : model->derived.elements.name[i - problem->unknowns];
-    return (Names){count, names};
+    return names_concatenate(arena, problem_unknown_names(arena, problem),
+                             problem->model->derived.elements);
 }
 
 int problem_output_columns(const Problem *problem) {
@@ -61,7 +56,7 @@ bool problem_has_dirichlet_prior(const Problem *problem, int unknown) {
 }
 
 bool problem_is_count(const Problem *problem, int unknown) {
-    return nestor_traits(problem_support(problem, unknown)).support.discrete;
+    return nk_is_count(problem_support(problem, unknown));
 }
 
 bool problem_has_nuisance(const Problem *problem) {
@@ -101,13 +96,22 @@ static int first_control_field(const Model *model) {
     return -1;
 }
 
-static bool has_limits(const Problem *problem) {
-    bool found = problem->model->has_limits;
+static void add_family(Families *families, NestorDistribution distribution) {
+    uint64_t base = UINT64_C(1) << nestor_base(distribution).family;
+    families->used |= base | UINT64_C(1) << distribution.family;
+    families->limited |= nestor_has_limits(distribution) ? base : 0;
+}
+
+static const char *family_defines(Arena *arena, const Problem *problem) {
+    Families families = problem->model->families;
     for (int i = 0; i < problem->unknowns; i++)
-        found |= nestor_has_limits(problem->prior[i]);
+        add_family(&families, problem->prior[i]);
     for (int i = 0; i < problem->joint.count; i++)
-        found |= nestor_has_limits(problem->joint.support[i]);
-    return found;
+        add_family(&families, problem->joint.support[i]);
+    return arena_printf(arena,
+                        "#define NESTOR_USED_FAMILIES %#" PRIx64
+                        "\n#define NESTOR_LIMITED_FAMILIES %#" PRIx64 "\n",
+                        families.used, families.limited);
 }
 
 const char *problem_shape_header(Arena *arena, const Problem *problem) {
@@ -128,8 +132,7 @@ const char *problem_shape_header(Arena *arena, const Problem *problem) {
     const char *defines =
         arena_printf(arena, "#define NK_LINEAR_SIZE %d\n#define NK_LINEAR_INDICES %s\n",
                      problem->linear_size, linear_list);
-    if (!has_limits(problem))
-        defines = arena_printf(arena, "%s#define NESTOR_WITHOUT_LIMITS\n", defines);
+    defines = arena_printf(arena, "%s%s", defines, family_defines(arena, problem));
     /* A model's loops over more than 32 elements do not unroll, so a second attempt to vectorise
      * (see model/kernels.c) would be wasted. */
     if (model->state.elements.count > 32 || model->observation.elements.count > 32)
@@ -250,7 +253,8 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                     .array_priors = upload_array_priors(memory, problem->array_priors),
                     .covariates =
                         upload_covariates(memory, problem->covariates, model->input.elements.count),
-                    .integration = {problem->tolerance, longest_rate_step(problem)},
+                    .integration = {problem->tolerance, longest_rate_step(problem),
+                                    problem->failed_integrations},
                     .start = problem->start,
                     .interval = problem->interval,
                     .discount = problem->discount,

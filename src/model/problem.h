@@ -41,13 +41,14 @@ typedef struct {
     NkCovariates covariates;
     const TimeSeries *series; /* the data; NULL for episodes */
     double start, interval, discount;
-    bool variable_interval; /* an action chooses the time to the next step */
-    int interval_action;    /* the element of the action that chooses it */
-    double max_step;        /* the largest dt of a transition */
-    int substeps;           /* transitions in the longest interval */
-    bool cuts_steps;        /* transitions are cut at the times of the inputs */
-    bool step_is_given;     /* by time.step */
-    double tolerance;       /* of the integrator of RATE */
+    bool variable_interval;       /* an action chooses the time to the next step */
+    int interval_action;          /* the element of the action that chooses it */
+    double max_step;              /* the largest dt of a transition */
+    int substeps;                 /* transitions in the longest interval */
+    bool cuts_steps;              /* transitions are cut at the times of the inputs */
+    bool step_is_given;           /* by time.step */
+    double tolerance;             /* of the integrator of RATE */
+    int64_t *failed_integrations; /* on the device: this rank's count, or NULL to keep none */
     int horizon;
     bool observe_start;
     int linear_size;   /* state elements that filter.linear declares linear */

@@ -1,6 +1,7 @@
 #include "session/policy_session.h"
 
 #include "base/progress.h"
+#include "comm/comm.h"
 #include "comm/interruption.h"
 #include "comm/meter.h"
 #include "config/defaults.h"
@@ -55,6 +56,27 @@ Status policy_session_audit(PolicySession *session) {
                          "the gaussian stage reward needs normal noise whose sd does not depend on "
                          "the unknowns; use auto");
     return STATUS_OK;
+}
+
+void policy_session_count_failures(const PolicySession *session) {
+    Run *run = session->run;
+    Memory memory = {.arena = run->arena, .backend = run->backend};
+    run->problem.failed_integrations = DEVICE_ARRAY(&memory, int64_t, 1, 1);
+}
+
+void policy_session_report_failures(const PolicySession *session, Summary *summary) {
+    const Run *run = session->run;
+    int64_t own = 0;
+    run->backend->download(run->backend, &own, run->problem.failed_integrations, sizeof own);
+    double count = (double)own;
+    comm_allreduce_sum(&count, 1);
+    if (count == 0)
+        return;
+    summary_number(summary, "invalid.integrations", count);
+    summary_line(summary,
+                 "\n%s:%d: RATE could not be integrated %.0f times, for proposed or sampled "
+                 "parameters.\nThose got no weight, as if the prior ruled them out.",
+                 run->model.source.path, run->model.block_line[NK_RATE], count);
 }
 
 Trainer *policy_session_trainer(const PolicySession *session, Memory *memory, PolicyKind kind) {

@@ -3,6 +3,7 @@
 #define SESSION_POLICY_SESSION_H
 
 #include "session/placement.h"
+#include "session/summary.h"
 #include "smc/decide/evaluator.h"
 #include "smc/decide/trainer.h"
 
@@ -21,6 +22,11 @@ Status policy_session_open(Run *run, PolicySession *session);
 /* Collective, after placement_choose. Refuses a model that cannot be simulated, or that has no
  * density where one is needed. */
 Status policy_session_audit(PolicySession *session);
+
+/* The first starts a count of the integrations of RATE that fail. The second, which is collective,
+ * reports it. */
+void policy_session_count_failures(const PolicySession *session);
+void policy_session_report_failures(const PolicySession *session, Summary *summary);
 
 Trainer *policy_session_trainer(const PolicySession *session, Memory *memory, PolicyKind kind);
 Evaluator *policy_session_evaluator(const PolicySession *session, Memory *memory, ActionRule rule);

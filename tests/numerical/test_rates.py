@@ -368,7 +368,7 @@ def test_an_unstable_step_is_never_accepted():
     assert table("bind.simulate.csv")["target"].min() > 0
 
 
-def test_a_design_gives_no_weight_to_a_sample_that_fails():
+def test_a_design_counts_the_samples_that_fail_and_gives_them_no_weight():
     """The rate fails for a 2000th of the prior. There a frozen state would fit the data well."""
     write(
         "edge.c",
@@ -393,9 +393,16 @@ def test_a_design_gives_no_weight_to_a_sample_that_fails():
         evaluate: {episodes: 8, baselines: [random], contrasts: 16384, samples: 64}
         """,
     )
-    failing = baseline("random", "edge.yaml")
+    failing = summary("evaluate edge.yaml")
+    # A contrast that fails does so in both steps.
+    expected = 8 * 16384 * 0.0005
+    assert_close(failing["invalid"]["integrations"] / 2, expected, 4 * np.sqrt(expected))
+    shared = summary("evaluate edge.yaml --force", ranks=2)
+    assert shared["invalid"] == failing["invalid"]
     edit("edge.c", "sqrt(-x->level)", "100")
-    assert_close(failing["spce"], baseline("random", "edge.yaml")["spce"], 1e-7)
+    sound = summary("evaluate edge.yaml --force")
+    assert "invalid" not in sound
+    assert_close(failing["baselines"]["random"]["spce"], sound["baselines"]["random"]["spce"], 1e-7)
 
 
 def test_a_pulse_is_seen_with_the_step_that_a_result_records():

@@ -144,15 +144,19 @@ NESTOR_INLINE NestorDistribution nestor_distribution(NestorFamily family, double
     return distribution;
 }
 
-/* A model that has no limits is compiled with NESTOR_WITHOUT_LIMITS, which drops their code even
- * where the family is not a constant. */
-NESTOR_INLINE bool nestor_has_limits(NestorDistribution distribution) {
-#ifdef NESTOR_WITHOUT_LIMITS
-    (void)distribution;
-    return false;
-#else
-    return distribution.family == NESTOR_CENSORED || distribution.family == NESTOR_TRUNCATED;
+/* A model's kernels are compiled with bit masks of the families that it uses, and of those that it
+ * limits. That drops the code of the others before it is inlined, and even where the family is not
+ * a constant. */
+#ifndef NESTOR_USED_FAMILIES
+#define NESTOR_USED_FAMILIES (-1)
+#define NESTOR_LIMITED_FAMILIES (-1)
 #endif
+#define NESTOR_IS_AMONG(families, family) (((uint64_t)(families) >> (family)&1) != 0)
+#define NESTOR_USES(ID) NESTOR_IS_AMONG(NESTOR_USED_FAMILIES, NESTOR_##ID)
+
+NESTOR_INLINE bool nestor_has_limits(NestorDistribution distribution) {
+    return (NESTOR_USES(CENSORED) && distribution.family == NESTOR_CENSORED) ||
+           (NESTOR_USES(TRUNCATED) && distribution.family == NESTOR_TRUNCATED);
 }
 
 NESTOR_INLINE NestorDistribution nestor_base(NestorDistribution distribution) {
@@ -182,14 +186,19 @@ NESTOR_INLINE NestorTraits nestor_family_traits(NestorDistribution distribution)
     double c = distribution.c;
     switch (distribution.family) {
 #define NESTOR_TRAITS_CASE(ID, name, arity, arguments, requirement, ...)                           \
-    case NESTOR_##ID: {                                                                            \
-        NestorTraits traits = {__VA_ARGS__};                                                       \
-        return traits;                                                                             \
-    }
+    case NESTOR_##ID:                                                                              \
+        if (NESTOR_USES(ID)) {                                                                     \
+            NestorTraits traits = {__VA_ARGS__};                                                   \
+            return traits;                                                                         \
+        }                                                                                          \
+        break;
         NESTOR_SCORED_FAMILIES(NESTOR_TRAITS_CASE)
-    default:
         NESTOR_REQUIREMENTS(NESTOR_TRAITS_CASE)
+    default:
+        break;
     }
+    NestorTraits invalid = {NESTOR_REALS, false, false, false, 0};
+    return invalid;
 }
 
 /* A truncated distribution must leave its base some mass. */

@@ -1,12 +1,11 @@
 #include "io/csv/data_file.h"
 
-#include "base/progress.h"
 #include "io/csv/covariate_file.h"
+#include "io/csv/data_notes.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 /* Series' names are limited, because a result file pads every one to the longest. */
 enum { MAX_LABEL_BYTES = 1000 };
@@ -25,15 +24,9 @@ typedef struct {
 } Reader;
 
 static Names expected_fields(Arena *arena, const Run *run, bool inputs_in_data) {
-    const Names parts[] = {model_observed(&run->model)->elements, run->model.action.elements,
-                           inputs_in_data ? run->model.input.elements : (Names){0}};
-    const char **names =
-        ARENA_NEW(arena, const char *, parts[0].count + parts[1].count + parts[2].count);
-    int count = 0;
-    for (int part = 0; part < 3; part++)
-        for (int i = 0; i < parts[part].count; i++)
-            names[count++] = parts[part].name[i];
-    return (Names){count, names};
+    const Model *model = &run->model;
+    Names names = names_concatenate(arena, model_observed(model)->elements, model->action.elements);
+    return inputs_in_data ? names_concatenate(arena, names, model->input.elements) : names;
 }
 
 typedef struct {
@@ -97,29 +90,6 @@ static Status split_into_series(Reader *reader) {
                 (const char **)arena_copy(reader->run->arena, names,
                                           (size_t)reader->groups.count * sizeof *names)};
     return STATUS_OK;
-}
-
-/* Warns of two series whose names differ only in letter case or trailing punctuation, which is more
- * likely a typing error. */
-static void note_similar_names(const Reader *reader) {
-    Names names = reader->series->names;
-    const char **trimmed = ARENA_NEW(reader->arena, const char *, names.count);
-    for (int i = 0; i < names.count; i++) {
-        size_t length = strlen(names.name[i]);
-        while (length > 0 && strchr(".,;: \t\n", names.name[i][length - 1]))
-            length--;
-        trimmed[i] = names.name[i][length] ? arena_copy(reader->arena, names.name[i], length)
-                                           : names.name[i];
-    }
-    const int *order = names_index(reader->arena, (Names){names.count, trimmed}).order;
-    for (int i = 1; i < names.count; i++) {
-        if (strcasecmp(trimmed[order[i - 1]], trimmed[order[i]]) != 0)
-            continue;
-        progress_note(
-            "%s: '%.60s' and '%.60s' are taken as two series; if they are one, spell them alike",
-            reader->series->path, names.name[order[i - 1]], names.name[order[i]]);
-        return;
-    }
 }
 
 /* `index` counts the rows in their grouped order, as in groups.row. */
@@ -197,9 +167,8 @@ static Status choose_step(Reader *reader) {
     Settings *settings = &run->settings;
     int uneven = -1;
     double gap = first_gap(reader, 1e-4, &uneven);
-    bool only_rate = run->model.block_line[NK_RATE] && !run->model.block_line[NK_TRANSITION];
     if (is_set(reader, "time.step") || settings->time.interval.action || !run->model.state.line ||
-        only_rate)
+        model_has_only_rate(&run->model))
         reader->series->max_step = isnan(settings->time.step) ? INFINITY : settings->time.step;
     else if (is_set(reader, "time.interval"))
         reader->series->max_step = settings->time.interval.length;
@@ -213,45 +182,6 @@ static Status choose_step(Reader *reader) {
                          time_at(reader, uneven) - time_at(reader, uneven - 1), gap);
     settings->time.step = isinf(reader->series->max_step) ? NAN : reader->series->max_step;
     return STATUS_OK;
-}
-
-/* Warns of a row whose COUNTERS ran for longer than those of the mostly regular rows around it,
- * which suggests that a row was deleted. */
-static void note_long_count_intervals(const TimeSeries *series) {
-    double shortest = INFINITY;
-    int reports = 0;
-    int regular = 0;
-    int longer = -1;
-    for (int pass = 0; pass < 2; pass++) {
-        for (int i = 1; i < series->length; i++) {
-            double gap = series->point[i].dt * series->point[i].substeps;
-            if (gap == 0 || series->point[i].unobserved)
-                continue;
-            shortest = fmin(shortest, gap);
-            reports += pass;
-            regular += pass && gap < 1.15 * shortest;
-            longer = pass && longer < 0 && gap >= 1.5 * shortest ? i : longer;
-        }
-    }
-    if (longer >= 0 && 2 * regular >= reports)
-        progress_note("%s:%d: the counters run for %.10g before this row, and for %.10g before "
-                      "most. If a report is missing, keep its row and leave it blank",
-                      series->path, series->origin[longer].line,
-                      series->point[longer].dt * series->point[longer].substeps, shortest);
-}
-
-/* The rows with a reading whose time already has one. A dose beside a reading is not among them. */
-static int count_repeated_readings(const TimeSeries *series) {
-    int count = 0;
-    double last_read = NAN;
-    for (int i = 0; i < series->length; i++) {
-        bool has_reading = false;
-        for (int j = 0; j < series->observation_size; j++)
-            has_reading |= !isnan(NK_CELL(series->observation, i, series->observation_size, j));
-        count += has_reading && series->point[i].time == last_read;
-        last_read = has_reading ? series->point[i].time : last_read;
-    }
-    return count;
 }
 
 /* The caller has set the point's time and knots. `is_first` marks the start of a series. */
@@ -296,8 +226,9 @@ static bool has_impulse(const Model *model, const double *action) {
 /* In a model with IMPULSE, a blank that nothing later reads becomes 0. In a series' last row the
  * others keep their `held` values, so that a dose there can start a forecast. One that IMPULSE
  * would apply again stays blank, and so does a choice that it needs, since choices have no 0. */
-static void fill_blanks(const Problem *problem, const Model *model, double *action, bool impulse,
-                        bool is_last, const double *held) {
+static void fill_blanks(const Problem *problem, double *action, bool impulse, bool is_last,
+                        const double *held) {
+    const Model *model = problem->model;
     for (int i = 0; model->action_reads && i < model->action.elements.count; i++) {
         bool later = model->action_reads[i].later;
         bool repeats = impulse && model->action_reads[i].by_impulse;
@@ -391,8 +322,7 @@ static Status add_series(const Reader *reader, int group) {
         point.unobserved = !has_observation(reader, row) && !reader->run->model.factor_line;
         double *cells = NK_ROW(reader->action, row, series->action_size);
         bool impulse = has_impulse(&reader->run->model, cells);
-        fill_blanks(&reader->run->problem, &reader->run->model, cells, impulse, i + 1 == end,
-                    held_action);
+        fill_blanks(&reader->run->problem, cells, impulse, i + 1 == end, held_action);
         bool applied = i + 1 < end || (impulse && reader->forecast > 0);
         TRY(read_action(reader, row, stateful ? applied : !point.unobserved, &action));
         if (!stateful)
@@ -429,17 +359,6 @@ static Status read_inputs(Reader *reader) {
     return STATUS_OK;
 }
 
-static void note_empty_columns(const Reader *reader) {
-    Names names = model_observed(&reader->run->model)->elements;
-    for (int i = 0; i < names.count; i++) {
-        int row = 0;
-        while (row < reader->table.rows && isnan(NK_ROW(reader->observation, row, names.count)[i]))
-            row++;
-        if (row == reader->table.rows)
-            progress_note("%s: the column %s has no values", reader->series->path, names.name[i]);
-    }
-}
-
 static Status read_all(Reader *reader) {
     Run *run = reader->run;
     const Model *model = &run->model;
@@ -460,7 +379,6 @@ static Status read_all(Reader *reader) {
         .action_size = model->action.elements.count,
         .rule = ARENA_NEW(run->arena, NkFieldRule, model_observed(model)->elements.count)};
     TRY(split_into_series(reader));
-    note_similar_names(reader);
     TRY(time_column_read(reader->arena, run, table, reader->groups, !model->state.line,
                          &reader->times));
     if (reader->times.column >= 0)
@@ -477,14 +395,7 @@ static Status read_all(Reader *reader) {
     time_series_allocate(run->arena, series, (int)rows);
     for (int group = 0; group < reader->groups.count; group++)
         TRY(add_series(reader, group));
-    note_empty_columns(reader);
-    int repeats = series->tied_times > 0 ? count_repeated_readings(series) : 0;
-    if (repeats > 0 && !run->settings.data.group)
-        progress_note("%s: a time is repeated in %d of the rows, which are taken as further "
-                      "readings of one series. If there are several, set data.group",
-                      series->path, repeats);
-    if (model->counters.line)
-        note_long_count_intervals(series);
+    data_notes_print(model, series);
     return STATUS_OK;
 }
 

@@ -190,7 +190,8 @@ NESTOR_INLINE NkTargetDensity nk_target_density(const NkBoundsArgs *args, NkInne
         nk_fill(NK_ROW(scratch->proposed_value, i, NK_VECTOR),
                 update->known_targets[nk_unknown_index[i]], NK_VECTOR);
     nk_fill(scratch->log_ratio, 0, NK_VECTOR);
-    nk_fix_targets(update, scratch->proposed_value, scratch->log_ratio, NK_VECTOR);
+    nk_fix_targets(&update->model->problem, update->known_targets, scratch->proposed_value,
+                   scratch->log_ratio, NK_VECTOR);
     nk_sync();
     density.log_true_weight = scratch->log_ratio[0];
     nk_sync();

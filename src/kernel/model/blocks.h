@@ -61,7 +61,8 @@ typedef struct {
 } NkBlockInputs;
 
 NESTOR_INLINE NkBlockInputs nk_empty_inputs(void) {
-    NkBlockInputs inputs = {{0}, {0}, {0}, 0, 0, 0, 0, NULL, {0, false, NULL, NULL}, {0, 0}, 0, 0};
+    NkBlockInputs inputs = {{0},          {0}, {0}, 0, 0, 0, 0, NULL, {0, false, NULL, NULL},
+                            {0, 0, NULL}, 0,   0};
     return inputs;
 }
 
@@ -350,7 +351,7 @@ NESTOR_INLINE void nk_flow_take(const NkFlow *flow, int lane, NkBlockInputs *inp
 NESTOR_NOINLINE void nk_flow_alone(NkFlow *flow, const NkBlockInputs *inputs,
                                    const NkParameters *parameters) {
     NK_EACH (lane, NK_ODE_WIDTH) {
-        nk_flow_put(flow, lane, inputs, parameters, 1);
+        nk_flow_put(flow, lane, inputs, parameters, lane == 0);
     }
 #if NK_ODE_WIDTH > 1 && NK_INDEXES_RATE
     double rate[NK_STATE_SIZE] = {0};

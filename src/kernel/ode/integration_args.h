@@ -2,6 +2,8 @@
 #ifndef NK_ODE_INTEGRATION_ARGS_H
 #define NK_ODE_INTEGRATION_ARGS_H
 
+#include <stdint.h>
+
 enum {
     NK_MAX_ODE_STEPS = 100000, /* attempts, from one stop to the next */
     NK_MAX_STIFF_SIZE = 512,   /* fields */
@@ -11,6 +13,7 @@ enum {
 typedef struct {
     double tolerance; /* relative */
     double longest_step;
+    int64_t *failures; /* [1] counts them, unless it is NULL */
 } NkIntegration;
 
 typedef enum {

@@ -276,6 +276,12 @@ NESTOR_NOINLINE void nk_integrate(NkFlow *flow, const NkFlowInterval *interval) 
         }
         ode.start = stop;
     }
+    if (!interval->settings.failures || !nk_any_lane(flow->status))
+        return;
+    NK_EACH (lane, NK_ODE_WIDTH) {
+        if (flow->status[lane] > 0)
+            nk_increment(interval->settings.failures);
+    }
 }
 
 #endif

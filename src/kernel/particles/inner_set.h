@@ -3,7 +3,7 @@
 #define NK_PARTICLES_INNER_SET_H
 
 #include "kernel/design/score.h"
-#include "kernel/model/derived_targets.h"
+#include "kernel/model/known_targets.h"
 #include "kernel/model/prior.h"
 #include "kernel/particles/ellipsoid.h"
 #include "kernel/particles/stages.h"
@@ -72,72 +72,20 @@ NESTOR_INLINE NkParameters nk_inner_parameters(const NkProblem *problem, NkParti
     return nk_with_unknowns(&known, set.value, set.size, lane);
 }
 
-NESTOR_INLINE void nk_call_derive(double *derived, const double *parameters) {
-#if NK_DERIVED_TARGETS
-    nestor_derive((struct nestor_DERIVED *)derived, (const struct nestor_PARAMS *)parameters);
-#else
-    (void)derived, (void)parameters;
-#endif
-}
-
-/* Solves for each particle's pivots, and adds its log weight to log_weight[count]. A particle with
- * no solution keeps the true pivots, and has a weight of 0. */
-NESTOR_NOINLINE void nk_fix_derived_targets(const NkInnerUpdate *update, double *value,
-                                            double *log_weight, int count) {
-    const NkProblem *problem = &update->model->problem;
-    const NkDerivedTarget *target = problem->derived_target;
-    NkParameters known = nk_known_parameters(problem);
-    NkParameters parameters = known;
-    double derived[NK_AT_LEAST_ONE(NK_DERIVED_SIZE)] = {0};
-    NkPivotEquations equations = {NK_DERIVED_TARGETS, target,           problem->prior,
-                                  nk_call_derive,     parameters.value, derived};
-    for (int i = 0; i < NK_UNKNOWNS; i++)
-        parameters.value[nk_unknown_index[i]] = update->known_targets[nk_unknown_index[i]];
-    double wanted[NK_MAX_DERIVED_TARGETS] = {0};
-    double start[NK_MAX_DERIVED_TARGETS] = {0};
-    nk_scaled_targets(&equations, wanted);
-    for (int i = 0; i < NK_DERIVED_TARGETS; i++) {
-        double truth =
-            nk_unconstrain(problem->prior[target[i].pivot], parameters.value[target[i].parameter]);
-        start[i] = (nestor_finite(truth) ? truth : 0) / target[i].scale;
-    }
-    NK_SCALAR_LANES (lane, count) {
-        double point[NK_MAX_DERIVED_TARGETS] = {0};
-        for (int i = 0; i < NK_DERIVED_TARGETS; i++)
-            point[i] = start[i];
-        parameters = nk_with_unknowns(&known, value, count, lane);
-        double solved = nk_pivot_log_weight(&equations, wanted, point);
-        for (int i = 0; solved > -INFINITY && i < NK_DERIVED_TARGETS; i++)
-            NK_CELL(value, target[i].pivot, count, lane) = parameters.value[target[i].parameter];
-        log_weight[lane] += solved;
-    }
-}
-
-/* Overwrites the targets' values with the known ones, if there are any. Their unconstrained
- * coordinates remain, but the model never sees them. So a set that knows the targets needs no
- * special case: those coordinates just follow their prior. Derived targets add to
- * log_weight[count]. */
-NESTOR_INLINE void nk_fix_targets(const NkInnerUpdate *update, double *value, double *log_weight,
-                                  int count) {
-    for (int i = 0; update->known_targets && i < NK_UNKNOWNS; i++)
-        if (update->model->problem.is_target[i])
-            nk_fill(NK_ROW(value, i, count), update->known_targets[nk_unknown_index[i]], count);
-    if (NK_DERIVED_TARGETS && update->known_targets)
-        nk_fix_derived_targets(update, value, log_weight, count);
-}
-
 NESTOR_INLINE void nk_inner_constrain(const NkInnerUpdate *update) {
     NkParticleSet set = update->set;
     nk_constrain_particles(&update->model->problem, set.unconstrained, set.value, set.log_posterior,
                            set.size);
-    nk_fix_targets(update, set.value, set.log_posterior, set.size);
+    nk_fix_targets(&update->model->problem, update->known_targets, set.value, set.log_posterior,
+                   set.size);
 }
 
 NESTOR_INLINE void nk_constrain_proposals(const NkInnerUpdate *update, int count) {
     const NkScratch *scratch = update->scratch;
     nk_constrain_particles(&update->model->problem, scratch->proposed_unconstrained,
                            scratch->proposed_value, scratch->proposed_log_posterior, count);
-    nk_fix_targets(update, scratch->proposed_value, scratch->proposed_log_posterior, count);
+    nk_fix_targets(&update->model->problem, update->known_targets, scratch->proposed_value,
+                   scratch->proposed_log_posterior, count);
 }
 
 NESTOR_INLINE void nk_inner_store_weights(NkParticleSet set, const double *new_weight,
@@ -167,7 +115,7 @@ NESTOR_INLINE double nk_inner_condition_on_targets(const NkInnerUpdate *update) 
     bool weighted = NK_DERIVED_TARGETS && update->known_targets;
     if (weighted)
         nk_fill(log_weight, 0, set.size);
-    nk_fix_targets(update, set.value, log_weight, set.size);
+    nk_fix_targets(&update->model->problem, update->known_targets, set.value, log_weight, set.size);
     if (!weighted)
         return 0;
     NK_LANES (lane, set.size) {

@@ -32,7 +32,7 @@ static Status fill_cache(Summary *summary, const Run *run) {
     /* Ignore a failure, since a model that does not compile for symbolic execution is fitted
      * without it. */
     Recipe symbolic = symbolic_blocks_recipe(run->arena, &run->model);
-    if (run->problem.series || run->model.has_bounded_support)
+    if (run->problem.series || model_has_bounded_support(&run->model))
         (void)cache_build(run->arena, &symbolic, &build);
     if (starts_with(run->options->target, "sm_")) {
         TRY(build_for_gpu(run, &build));

@@ -138,6 +138,7 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
                                 .sections = (const char *const[]){"time", "evaluate", "train",
                                                                   "islands", NULL}}));
     TRY(policy_session_audit(&session));
+    policy_session_count_failures(&session);
 
     const Policy *static_policy = NULL;
     TRY(has_baseline(&run, BASELINE_STATIC) ? train_static_baseline(&session, path, &static_policy)
@@ -155,6 +156,7 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
         evaluation_report_row(summary, result->key, result->name, &result->assessment);
     if (policy)
         report_better_baseline(summary, &results);
+    policy_session_report_failures(&session, summary);
     summary_finish(summary, run.backend, path);
     return STATUS_OK;
 }

@@ -47,6 +47,7 @@ Status command_train(Arena *arena, const NestorOptions *options, Summary *summar
                      : checkpoint_claim_output(&run, path, true, &loop.earlier_iterations));
     TRY(placement_choose(&run, policy_session_training_request(&session)));
     TRY(policy_session_audit(&session));
+    policy_session_count_failures(&session);
     TRY(awaits_audit ? checkpoint_claim_output(&run, path, true, &loop.earlier_iterations)
                      : STATUS_OK);
 
@@ -88,6 +89,7 @@ Status command_train(Arena *arena, const NestorOptions *options, Summary *summar
                  loop.seconds);
     evaluation_report_heading(summary, &run);
     evaluation_report_row(summary, "policy", "policy", &evaluation);
+    policy_session_report_failures(&session, summary);
     summary_finish(summary, run.backend, path);
     return STATUS_OK;
 }

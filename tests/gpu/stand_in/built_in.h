@@ -72,3 +72,9 @@ static inline int stand_in_lane() {
 STAND_IN_ATOMIC(atomicMax, value > old ? value : old, int value)
 STAND_IN_ATOMIC(atomicOr, old | value, int value)
 STAND_IN_ATOMIC(atomicCAS, old == expected ? value : old, int expected, int value)
+
+__attribute__((no_sanitize("thread"), unused)) static void atomicAdd(unsigned long long *address,
+                                                                     unsigned long long value) {
+    stand_in_atomic((const int *)address);
+    *address += value;
+}
