@@ -80,11 +80,23 @@ static Status explain_flaw(Arena *arena, const Problem *problem, const NkFault *
     }
 }
 
+/* The elements of an array are scored in turn, so the one that fails need not be at fault. */
+static const char *broken_array_rule(const Model *model, const NkFault *fault) {
+    if (fault->line && fault->distribution.family == NESTOR_SHARE)
+        return "; the shares of a dirichlet must each be above 0, and sum to 1 within 0.02";
+    bool last_count = fault->line && fault->distribution.family == NESTOR_BINOMIAL &&
+                      fault->distribution.b == 1 &&
+                      NESTOR_IS_AMONG(model->families.used, NESTOR_WEIGHTS) &&
+                      ends_with(model_observed(model)->elements.name[fault->field], "]");
+    return last_count ? "; the counts of a multinomial must sum to its n" : NULL;
+}
+
 static Status explain_zero_likelihood(Arena *arena, const Problem *problem, const NkFault *fault) {
     const TimeSeries *series = problem->series;
     const double *observation = NK_ROW(series->observation, fault->step, series->observation_size);
     const char *what = "this row";
-    if (fault->field >= 0)
+    const char *rule = broken_array_rule(problem->model, fault);
+    if (fault->field >= 0 && !rule)
         what = arena_printf(arena, "%s = %s",
                             model_observed(problem->model)->elements.name[fault->field],
                             text_of_number(observation[fault->field]).text);
@@ -98,7 +110,7 @@ static Status explain_zero_likelihood(Arena *arena, const Problem *problem, cons
             : "";
     return FAILED((Location){series->path, series->origin[fault->step].line},
                   "no particle explains %s at t = %.10g%s", what, series->point[fault->step].time,
-                  distribution);
+                  rule ? rule : distribution);
 }
 
 /* Explains why the model is inconsistent with a row of the data. */
@@ -219,6 +231,11 @@ static Status explain_missing_density(const Problem *problem, const NkFault *fau
 static Status explain_integration(Arena *arena, const Problem *problem, const NkFault *fault) {
     Location location = model_location(problem->model, problem->model->block_line[NK_RATE]);
     const char *when = fault_context(arena, problem, fault);
+    const char *stiff_limit =
+        problem->model->state.elements.count > NK_MAX_STIFF_SIZE_ON_GPU
+            ? arena_printf(arena, ". The stiff method takes at most %d fields, or %d on a GPU",
+                           NK_MAX_STIFF_SIZE, NK_MAX_STIFF_SIZE_ON_GPU)
+            : "";
     if (fault->field == NK_RATE_NOT_FINITE)
         return FAILED(location,
                       "RATE is not finite at t = %.10g, in the interval that starts %s; check its "
@@ -230,15 +247,16 @@ static Status explain_integration(Arena *arena, const Problem *problem, const Nk
                       "There the solution blows up, or leaves the range of a function such as "
                       "sqrt, or a rate keeps switching",
                       fault->value, when);
+    if (fault->field == NK_KEEPS_SWITCHING)
+        return FAILED(location,
+                      "RATE makes no headway at t = %.10g, in the interval that starts %s. If a "
+                      "rate keeps switching there, smooth the switch, as with tanh%s",
+                      fault->value, when, stiff_limit);
     return FAILED(
         location,
         "RATE took %d steps to reach only t = %.10g, in the interval that starts %s. Set time.step "
         "to cut a long interval, or raise time.tolerance, or smooth a rate that keeps switching%s",
-        NK_MAX_ODE_STEPS, fault->value, when,
-        problem->model->state.elements.count > NK_MAX_STIFF_SIZE_ON_GPU
-            ? arena_printf(arena, ". The stiff method takes at most %d fields, or %d on a GPU",
-                           NK_MAX_STIFF_SIZE, NK_MAX_STIFF_SIZE_ON_GPU)
-            : "");
+        NK_MAX_ODE_STEPS, fault->value, when, stiff_limit);
 }
 
 static Status explain(const Problem *problem, const NkFault *fault) {
@@ -249,7 +267,9 @@ static Status explain(const Problem *problem, const NkFault *fault) {
         return explain_data_mismatch(problem, fault);
     if (fault->kind == NK_FAULT_NOT_INTEGRATED)
         return explain_integration(&arena, problem, fault);
-    if (problem->series && fault->kind == NK_FAULT_UNEXPLAINED)
+    if (problem->series &&
+        (fault->kind == NK_FAULT_UNEXPLAINED ||
+         (fault->kind == NK_FAULT_NO_DENSITY && broken_array_rule(model, fault))))
         return explain_zero_likelihood(&arena, problem, fault);
     Location location =
         model_location(model, fault->line ? fault->line : model->block_line[fault->block]);

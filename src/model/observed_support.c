@@ -11,6 +11,7 @@ typedef struct {
     SymbolicExecutor *executor;
     int fields;
     ObservedSupport *support; /* [fields] the union over the paths so far */
+    NkBlock block;
     bool complete;
 } Search;
 
@@ -42,7 +43,8 @@ static ObservedSupport support_of(const NkSymbolicDistribution *distribution) {
     return support;
 }
 
-/* A field that is only assigned may be measured with some error, so it is not restricted. */
+/* A field that is only assigned may be measured with some error, so it is not restricted. A
+ * constant start only adds its own value. */
 static bool add_path(void *context, const SymbolicPath *path) {
     const Search *search = context;
     for (int i = 0; i < search->fields; i++) {
@@ -56,6 +58,9 @@ static bool add_path(void *context, const SymbolicPath *path) {
             is_sure && site->line && site->random && symbol_same(site->value, path->field[i])
                 ? support_of(&site->distribution)
                 : ANYTHING;
+        double start = path->field[i].value;
+        if (search->block == NK_INITIAL && !site->line && !path->field[i].tag)
+            found = (ObservedSupport){start, start, start == floor(start)};
         ObservedSupport *all = &search->support[i];
         *all = (ObservedSupport){fmin(all->low, found.low), fmax(all->high, found.high),
                                  all->whole * found.whole};
@@ -71,6 +76,7 @@ static void make_symbols(NkSymbol *symbols, int count, int family) {
 static bool explore(Search *search, NkBlock block) {
     SymbolicExecutor *executor = search->executor;
     const SymbolicInputs *inputs = &executor->blocks.inputs;
+    search->block = block;
     for (int i = 0; i < search->fields; i++) {
         executor->given[i] = symbol_number(NAN);
         inputs->fields[i] = block == NK_TRANSITION ? inputs->state[i]
@@ -115,8 +121,9 @@ const ObservedSupport *observed_support_find(Arena *arena, const Problem *proble
     if (!model_has_bounded_support(problem->model))
         return NULL;
     int fields = model_observed(problem->model)->elements.count;
-    Search search = {problem, symbolic_load(arena, problem->model), fields,
-                     ARENA_NEW(arena, ObservedSupport, fields), false};
+    Search search = {problem,    symbolic_load(arena, problem->model),
+                     fields,     ARENA_NEW(arena, ObservedSupport, fields),
+                     NK_INITIAL, false};
     for (int i = 0; i < fields; i++)
         search.support[i] = (ObservedSupport){INFINITY, -INFINITY, 1};
     if (search.executor && comm_is_root())
@@ -137,8 +144,8 @@ Status observed_support_check(const ObservedSupport *support, Names fields,
         if (value < support[i].low || value > support[i].high ||
             (support[i].whole > 0 && value > floor(value)))
             return BAD_INPUT(location,
-                             "the model cannot give %s = %s, but only %s from %s to %s; leave it "
-                             "blank or write NA if it is missing",
+                             "the model cannot give %s = %s, but only %s from %s to %s; write "
+                             "the limit if it is censored, and a blank or NA if it is missing",
                              fields.name[i], text_of_number(value).text,
                              support[i].whole > 0 ? "whole numbers" : "values",
                              text_of_number(support[i].low).text,

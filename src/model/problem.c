@@ -213,9 +213,10 @@ static NkCovariates upload_covariates(Memory *memory, NkCovariates covariates, i
     return covariates;
 }
 
-/* A step from a state at rest could pass over a pulse in time. So unless the user has set a step, a
- * RATE that reads t takes at least this many steps in the longest series or episode. */
-static double longest_rate_step(const Problem *problem) {
+/* A long step could pass over a pulse. So unless the user has set a step, a RATE that reads t, or
+ * in which the audit has found a pulse, takes at least MIN_STEPS in the longest series or
+ * episode. */
+static NkIntegration integration_of(const Problem *problem) {
     enum { MIN_STEPS = 200 };
     const TimeSeries *series = problem->series;
     double duration = series ? 0 : problem->interval * problem->horizon;
@@ -223,9 +224,10 @@ static double longest_rate_step(const Problem *problem) {
         first = series->point[i].substeps == 0 ? i : first;
         duration = fmax(duration, series->point[i].time - series->point[first].time);
     }
-    return problem->model->rate_uses_time && !problem->step_is_given && duration > 0
-               ? duration / MIN_STEPS
-               : INFINITY;
+    double short_step = !problem->step_is_given && duration > 0 ? duration / MIN_STEPS : INFINITY;
+    bool has_pulses = problem->model->rate_uses_time || problem->rate_has_pulses;
+    return (NkIntegration){problem->tolerance, has_pulses ? short_step : INFINITY, short_step,
+                           problem->failed_integrations};
 }
 
 NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows) {
@@ -253,8 +255,7 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
                     .array_priors = upload_array_priors(memory, problem->array_priors),
                     .covariates =
                         upload_covariates(memory, problem->covariates, model->input.elements.count),
-                    .integration = {problem->tolerance, longest_rate_step(problem),
-                                    problem->failed_integrations},
+                    .integration = integration_of(problem),
                     .start = problem->start,
                     .interval = problem->interval,
                     .discount = problem->discount,

@@ -48,6 +48,7 @@ typedef struct {
     bool cuts_steps;              /* transitions are cut at the times of the inputs */
     bool step_is_given;           /* by time.step */
     double tolerance;             /* of the integrator of RATE */
+    bool rate_has_pulses;         /* found by the audit; see NK_HAS_PULSES */
     int64_t *failed_integrations; /* on the device: this rank's count, or NULL to keep none */
     int horizon;
     bool observe_start;

@@ -58,6 +58,8 @@ static const Rule error_rules[] = {
      "the distribution inside has the wrong number of arguments"},
     {"macro ?nestor_distribution_@(censored|truncated)? *", LIMITS_MESSAGE},
     {"implicit declaration of function 'nestor_distribution_@(censor|trunc)*", LIMITS_MESSAGE},
+    {"passing argument 2 of 'n@(k_stub|estor)_sample*' from incompatible pointer type*",
+     "this distribution gives one number; sample each element of an array in turn, as in y->v[0]"},
     {"call to 'nk_limits_out_of_order' *", "the limits are in the wrong order, or equal; write the "
                                            "low one first, and INFINITY or -INFINITY for none"},
     {"call to 'nk_array_of_wrong_size' *",

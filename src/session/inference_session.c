@@ -92,6 +92,10 @@ Status inference_session_start(InferenceSession *session, unsigned kernels, cons
     TRY(make_inference(session));
     TRY(session->plan_only ? STATUS_OK
                            : capabilities_gather(session->inference, &session->capabilities));
+    if (session->capabilities.traits & NK_HAS_PULSES && !run->problem.rate_has_pulses) {
+        run->problem.rate_has_pulses = true;
+        TRY(make_inference(session));
+    }
     capabilities_merge_proof(&session->capabilities, inference_session_proof(session));
     TRY(inference_session_require(session, NK_CANNOT_ORDER_ACTIONS, NULL));
     return step_cuts_validate(run, session->capabilities.traits);

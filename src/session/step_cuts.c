@@ -30,9 +30,10 @@ Status step_cuts_validate(const Run *run, int traits) {
              "dose, and would be done again after each cut unless it moves to IMPULSE");
 }
 
-Status step_cuts_audit_episodes(const Run *run) {
+Status step_cuts_audit_episodes(Run *run) {
     int traits = 0;
-    if (run->problem.cuts_steps)
+    if (run->problem.cuts_steps || run->model.block_line[NK_RATE])
         TRY(audit_steps(run->backend, &run->problem, run->settings.seed, &traits));
+    run->problem.rate_has_pulses = traits & NK_HAS_PULSES;
     return step_cuts_validate(run, traits);
 }

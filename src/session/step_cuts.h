@@ -11,7 +11,8 @@ Status step_cuts_make(Run *run);
 /* Refuses a run whose steps are cut, if the audit's `traits` show that a step cannot be divided. */
 Status step_cuts_validate(const Run *run, int traits);
 
-/* Collective, after placement_choose. Audits a model for episodes, and calls step_cuts_validate. */
-Status step_cuts_audit_episodes(const Run *run);
+/* Collective, after placement_choose. Audits the steps of a model for episodes, notes whether
+ * its RATE has pulses, and calls step_cuts_validate. */
+Status step_cuts_audit_episodes(Run *run);
 
 #endif

@@ -361,3 +361,30 @@ def test_act_refuses_a_category_or_a_censored_value_that_cannot_be():
     )
     nestor("train alarm.yaml --force")
     refuses("values from 0 to 5", "act alarm.train.h5", stdin=",-3\n")
+
+
+def test_a_filter_that_misses_an_ending_does_not_wreck_the_lower_bound():
+    """The margin after one step is normal(strength - 0.5, 0.1), and only its sign is seen."""
+    write(
+        "crack.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(strength);
+        STATE(margin);
+        ACTION(idle);
+        OBSERVATION(hum);
+        TRANSITION { sample(next->margin, normal(p->strength - 0.5, 0.1)); }
+        OBSERVE { sample(y->hum, normal(0, 1)); }
+        DONE { return x->margin < 0; }
+        """,
+    )
+    write(
+        "crack.yaml",
+        "{model: crack.c, priors: {strength: 'uniform(0, 1)'}, actions: {idle: [0, 1]},"
+        " time: {horizon: 1}, evaluate: {particles: 16, baselines: [random], episodes: 4096}}",
+    )
+    chance = stats.norm.cdf(np.linspace(-5, 5, 2001))
+    exact = np.log(2) - np.mean(special.entr(chance) + special.entr(1 - chance))
+    figures = summary("evaluate crack.yaml")["baselines"]["random"]
+    assert figures["stderr"] < 0.02
+    assert exact - 0.1 < figures["mean"] < exact + 4 * figures["stderr"]

@@ -5,6 +5,7 @@ import pytest
 from scipy import linalg, optimize, stats
 
 from harness import (
+    WRITTEN,
     assert_close,
     assert_estimate,
     dataset,
@@ -420,3 +421,66 @@ def test_a_pulse_is_seen_with_the_step_that_a_result_records():
     write("pulse.yaml", "{model: pulse.c, data: pulse.csv, time: {step: gap}}")
     exact = 2 * stats.norm.logpdf(0, 0, 0.1)
     assert_close(summary("filter pulse.yaml")["log_likelihood"], exact, 1e-4)
+
+
+def test_a_window_of_the_state_is_not_stepped_over():
+    write(
+        "gut.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(speed);
+        STATE(place, gut);
+        OBSERVATION(left);
+        INITIAL { x->gut = 1; }
+        RATE {
+            rate->place = p->speed;
+            rate->gut = x->place > 0.3 && x->place < 0.4 ? -x->gut : 0;
+        }
+        OBSERVE { sample(y->left, normal(x->gut, 0.1)); }
+        """,
+    )
+    write(
+        "gut.yaml",
+        """
+        model: gut.c
+        priors: {speed: 'uniform(0.05, 0.2)'}
+        time: {start: 0, horizon: 1, interval: 12}
+        simulate: {episodes: 200}
+        """,
+    )
+    nestor("simulate gut.yaml")
+    rows = table("gut.simulate.csv")
+    ends = rows["time"] == 12
+    assert_close(rows["gut"][ends], np.exp(-0.1 / rows["speed"][ends]), 1e-4)
+    write("gut.csv", "time,left\n12,0.5\n")
+    write("seen.yaml", "{model: gut.c, data: gut.csv, time: {start: 0}, parameters: {speed: 0.14}}")
+    expected = stats.norm.logpdf(0.5, np.exp(-0.1 / 0.14), 0.1)
+    assert_close(summary("filter seen.yaml")["log_likelihood"], expected, 1e-4)
+
+
+def test_a_rate_that_keeps_switching_fails_early_and_puts_a_fit_in_doubt():
+    """The room reaches its set point, where the heater chatters, if the power is above 1.25."""
+    write(
+        "room.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(power);
+        STATE(heat);
+        OBSERVATION(reading);
+        INITIAL { x->heat = 18; }
+        RATE { rate->heat = (x->heat < 20 ? p->power : 0) - (x->heat - 10) / 10; }
+        OBSERVE { sample(y->reading, normal(x->heat, 0.1)); }
+        """,
+    )
+    write("room.csv", "time,reading\n0,\n6,20\n")
+    write(
+        "room.yaml",
+        "{model: room.c, data: room.csv, priors: {power: 'uniform(0.5, 1.4)'},"
+        " fit: {particles: 64}}",
+    )
+    fails("^room.c:6: RATE makes no headway.*smooth", "filter room.yaml --set parameters.power=2")
+    assert "integrator gives up" in summary("fit room.yaml", status=3)["doubt"]
+    write("room.csv", "time,reading\n0,\n6,18\n")
+    far = summary("fit room.yaml --force", status=WRITTEN)
+    assert far["invalid"]["particles"] > 0
+    assert "integrator gives up" not in (far.get("doubt") or "")

@@ -1,5 +1,7 @@
 """Categorical, multinomial, Dirichlet and multivariate normal distributions, against SciPy."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -126,6 +128,43 @@ def test_misuses_in_a_model_are_explained():
     write_all_four()
     edit("four.c", "multinomial(600, p->weights)", "multinomial(p->weights)")
     refuses("^four.c:6:.*multinomial.n, weights.", "simulate four.yaml")
+    edit("four.c", "multinomial(p->weights)", "poisson(3)")
+    refuses("^four.c:6: this distribution gives one number", "simulate four.yaml")
+
+
+@pytest.mark.parametrize(
+    ("row", "rule"),
+    [
+        ("600,0,0,0,0.7,0.3,0", "each be above 0"),
+        ("600,0,0,0,0.65,0.3,0.1", "sum to 1"),
+        ("500,0,99,0,0.6,0.3,0.1", "multinomial must sum to its n"),
+    ],
+)
+def test_an_impossible_array_is_explained_as_a_whole(row, rule):
+    write_all_four()
+    arrays = [f"{name}[{i}]" for name, n in [("counts", 4), ("shares", 3)] for i in range(n)]
+    write("four.csv", ",".join(arrays) + f",kind,point[0],point[1],point[2]\n{row},0,1,1,1\n")
+    done = nestor("filter four.yaml --set data=four.csv", status=(0, 1))
+    assert re.search(f"four.csv:2: no particle explains this row.*{rule}", done.stderr)
+
+
+def test_act_refuses_a_category_that_a_seen_state_lacks():
+    write(
+        "wear.c",
+        """
+        #include <nestor/model.h>
+        STATE(wear);
+        ACTION(job);
+        static const double moves[2][2] = {{0.7, 0.3}, {0, 1}};
+        TRANSITION { sample(next->wear, categorical(2, moves[u->job > 0 ? 0 : (int)x->wear])); }
+        REWARD { return -x->wear; }
+        """,
+    )
+    write("wear.yaml", "{model: wear.c, actions: {job: [-1, 1]}, time: {horizon: 4}}")
+    nestor("train wear.yaml --set train.iterations=2")
+    done = nestor("act wear.train.h5", stdin="0\n7\n0.5\n1\n", status=2)
+    assert len(done.stdout.split()) == 2
+    assert done.stderr.count("only whole numbers from 0 to 1") == 2
 
 
 def write_poll(prior="dirichlet(1, 2, 0.5)"):

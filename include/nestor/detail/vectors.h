@@ -98,7 +98,7 @@ NESTOR_INLINE void nestor_sample_multinomial(NestorContext *context, double *tar
 NESTOR_INLINE double nestor_given_sum(const NestorContext *context, const double *target, int first,
                                       int count) {
     double sum = 0;
-    (void)context, (void)target;
+    (void)context, (void)target; /* kernel/model/inspection.h replaces the call that reads them */
 #pragma GCC unroll 8
     for (int i = count - 1; i >= first; i--)
         sum += nestor_given_value(context, target + i);
@@ -108,8 +108,8 @@ NESTOR_INLINE double nestor_given_sum(const NestorContext *context, const double
 /* Rounded shares are scored against their own sum, or the last would bear all of its error. */
 NESTOR_INLINE void nestor_sample_dirichlet(NestorContext *context, double *target, int count,
                                            int line, const double *alphas) {
-    double gap = fabs(nestor_given_sum(context, target, 0, count) - 1);
-    double left = 1;
+    double shortfall = fabs(nestor_given_sum(context, target, 0, count) - 1);
+    double left = 1; /* NaN if an alpha is not valid, and `0 * left` passes that on */
     double missing = 0;
 #pragma GCC unroll 8
     for (int i = 0; i < count; i++)
@@ -118,7 +118,7 @@ NESTOR_INLINE void nestor_sample_dirichlet(NestorContext *context, double *targe
     for (int i = 0; i < count; i++) {
         double others = nestor_other_weight(count, alphas, i, missing);
         double rest = nestor_given_sum(context, target, i, count) + 0 * left;
-        double total = gap <= NESTOR_SHARES_TOLERANCE ? rest : left;
+        double total = shortfall <= NESTOR_SHARES_TOLERANCE ? rest : left;
         nestor_sample(context, target + i,
                       nestor_distribution(NESTOR_SHARE, alphas[i], others, total), line);
         double value = target[i];

@@ -247,8 +247,9 @@ static Status read_action(const Reader *reader, int row, bool needed, const doub
         if (isnan((*action)[i]) && needed)
             return BAD_INPUT(
                 table_location(&reader->table, row),
-                "the action %s is missing; write what was applied, even if it was 0 or unchanged%s",
+                "the action %s is missing; write what was applied, even if it was %sunchanged%s",
                 names.name[i],
+                action_choices(&reader->run->problem.actions, i).count > 0 ? "" : "0 or ",
                 reader->run->model.state.line
                     ? ". An event such as a dose may be blank if only IMPULSE reads it"
                     : "");

@@ -212,6 +212,15 @@ NESTOR_INLINE NkTargetDensity nk_target_density(const NkBoundsArgs *args, NkInne
     return density;
 }
 
+/* A filter that loses all its particles at the truth would put a term near NK_LOG_IMPOSSIBLE. The
+ * exponential of a term has a mean of at most 1 under independent parameters and data. Mixing it
+ * with 1 keeps that, and so the bound, at a cost of 0.001 nats. */
+NESTOR_INLINE double nk_floor_lower_term(double term) {
+    const double share = 1e-3;
+    return term > 0 ? term + log(1 - share + share * exp(-term))
+                    : log((1 - share) * exp(term) + share);
+}
+
 /* I(targets; y) = I(all unknowns; y) - I(the others; y | targets). */
 NESTOR_INLINE NkBounds nk_subtract_bounds(NkBounds all, NkBounds others) {
     NkBounds bounds = {all.lower - others.upper, all.upper - others.lower, all.spce - others.snmc,
@@ -273,6 +282,8 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
         exact ? with_truth.log_prior / with_truth.total : scratch.proposed_log_posterior[0]};
     bounds.lower += density.log_low;
     bounds.spce += density.log_low;
+    bounds.lower = exact ? bounds.lower : nk_floor_lower_term(bounds.lower);
+    bounds.spce = exact ? bounds.spce : nk_floor_lower_term(bounds.spce);
     bounds.upper += density.log_high;
     bounds.snmc += density.log_high;
     if (nk_is_leader())

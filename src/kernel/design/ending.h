@@ -24,8 +24,8 @@ NESTOR_INLINE bool nk_has_ended(const NkModelArgs *model, int row) {
     return NK_HAS_DONE && model->step > 0 && model->step > nk_last_step(&model->paths, row);
 }
 
-/* Called by one member, once the step's observation has been drawn. `hidden` is the state behind
- * it, whose fields are `stride` apart. */
+/* Records whether DONE holds. One member of the team calls it, once the observation is drawn.
+ * `hidden` is the state behind that, whose fields are `stride` apart. */
 NESTOR_INLINE void nk_draw_ending(const NkModelArgs *model, int row, const double *hidden,
                                   int stride, const NkParameters *parameters) {
     if (!NK_HAS_DONE || model->step == 0)
@@ -37,7 +37,7 @@ NESTOR_INLINE void nk_draw_ending(const NkModelArgs *model, int row, const doubl
         model->paths.ended_at[row] = model->step;
 }
 
-/* Rules out the particles for which DONE would not have done at `step` what it did. `hidden` is
+/* Rules out the particles that disagree with whether the episode ended at `step`. `hidden` is
  * [hidden fields][particles.stride]. */
 NESTOR_NOINLINE void nk_score_ending(const NkModelArgs *model, int row, int step,
                                      const double *hidden, NkParameterParticles particles,

@@ -80,6 +80,8 @@ NESTOR_INLINE bool nk_episode_transition(const NkEpisodeArgs *args, int row, int
     while (NK_STATE_SIZE > 0 && nk_next_substep(&model->problem, &substeps, inputs)) {
         if (NK_INPUT_SIZE > 0 && args->probes_steps && step > 0 && substeps.done == 1)
             nk_set_flags(args->traits, nk_probe_step(&call, *stream));
+        if (NK_HAS_RATE && args->probes_steps && step > 0)
+            nk_set_flags(args->traits, nk_probe_rate(&call));
         if (tests_randomness && nk_is_random(&call, *stream)) {
             nk_set_flags(args->traits, NK_HAS_LATENT_NOISE);
             tests_randomness = false;

@@ -174,6 +174,8 @@ NK_COLD void nk_audit_move(NkAudit *audit, int time_index, int substep, const do
     if (call.block == NK_TRANSITION && substep == 0 &&
         !nk_is_tied(&audit->args->series, time_index))
         nk_audit_step(audit, &call);
+    if (NK_HAS_RATE && call.block == NK_TRANSITION)
+        audit->traits |= nk_probe_rate(&call);
     if (NK_WITH_KALMAN + NK_WITH_GUIDED + NK_WITH_NESTED > 0 && NK_HAS_OBSERVE &&
         !audit->args->series.point[time_index].unobserved &&
         substep + 1 == nk_move_count(&audit->args->series, time_index))

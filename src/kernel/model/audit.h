@@ -4,6 +4,7 @@
 #ifndef NK_MODEL_AUDIT_H
 #define NK_MODEL_AUDIT_H
 
+#include "kernel/linalg/small_dense.h"
 #include "kernel/model/trace.h"
 
 /* An extreme draw from the prior may cause NaNs and invalid distributions, which say nothing about
@@ -129,6 +130,30 @@ NK_COLD int nk_probe_step(const NkCall *call, NestorStream stream) {
             traits |= NK_JUMPS;
     }
     return traits;
+}
+
+/* Returns NK_HAS_PULSES if the integrator ends elsewhere when its steps are kept short, as when a
+ * rate acts only within a window of the state; otherwise 0. */
+NK_COLD int nk_probe_rate(const NkCall *call) {
+    NkBlockInputs inputs = *call->inputs;
+    NkIntegration *integration = &inputs.integration;
+    if (!(integration->short_step < nestor_min(integration->longest_step, inputs.dt)))
+        return 0;
+    double end[2][NK_AT_LEAST_ONE(NK_STATE_SIZE)] = {{0}};
+    double failure = 0;
+    for (int i = 0; i < 2; i++) {
+        NkFlow flow;
+        nk_flow_alone(&flow, &inputs, call->parameters);
+        failure += nk_flow_result(&flow, 0, end[i]);
+        integration->longest_step = integration->short_step;
+    }
+    double tolerance = 30 * integration->tolerance + 1e-4;
+    double norm = sqrt(nk_dot(end[1], end[1], NK_STATE_SIZE));
+    for (int i = 0; i < NK_STATE_SIZE; i++)
+        if (fabs(end[0][i] - end[1][i]) + failure >
+            tolerance * (fabs(inputs.state[i]) + fabs(end[1][i])) + 1e-12 * norm)
+            return NK_HAS_PULSES;
+    return 0;
 }
 
 #endif

@@ -61,8 +61,8 @@ typedef struct {
 } NkBlockInputs;
 
 NESTOR_INLINE NkBlockInputs nk_empty_inputs(void) {
-    NkBlockInputs inputs = {{0},          {0}, {0}, 0, 0, 0, 0, NULL, {0, false, NULL, NULL},
-                            {0, 0, NULL}, 0,   0};
+    NkBlockInputs inputs = {
+        {0}, {0}, {0}, 0, 0, 0, 0, NULL, {0, false, NULL, NULL}, {0, 0, 0, NULL}, 0, 0};
     return inputs;
 }
 

@@ -206,7 +206,8 @@ typedef struct {
 /* The traits of a model that the audit sets, as bit flags. */
 enum {
     NK_HAS_LATENT_NOISE = 1,
-    NK_JUMPS = 2, /* TRANSITION changes the state even as dt tends to 0 */
+    NK_JUMPS = 2,        /* TRANSITION changes the state even as dt tends to 0 */
+    NK_HAS_PULSES = 256, /* long steps of the integrator pass over part of RATE */
     /* From episodes: */
     NK_INFORMATIVE = 4,          /* an unknown changes the distribution of an observation */
     NK_NOT_GAUSSIAN = 8,         /* and not only the mean of a normal one */
@@ -222,7 +223,7 @@ typedef struct {
     NkModelArgs model;
     NkRewardAccumulator rewards;
     bool audit;            /* also check that the step can be scored */
-    bool probes_steps;     /* also set the traits from nk_probe_step, if the model has covariates */
+    bool probes_steps;     /* also set the traits from nk_probe_step and nk_probe_rate */
     double *unconstrained; /* [rows][unknowns] the true unknowns */
     double *parameters; /* [rows][2][parameters] the true values, and an alternative for audits */
     double *hidden;     /* [rows][horizon + 1][state fields] if the model has OBSERVE */

@@ -13,6 +13,7 @@ enum {
 typedef struct {
     double tolerance; /* relative */
     double longest_step;
+    double short_step; /* the audit compares steps of this length with the longest */
     int64_t *failures; /* [1] counts them, unless it is NULL */
 } NkIntegration;
 
@@ -20,7 +21,9 @@ typedef enum {
     NK_INTEGRATED,
     NK_RATE_NOT_FINITE, /* at the start */
     NK_STEP_UNDERFLOW,
-    NK_TOO_MANY_STEPS
+    /* After these two, the solution may well exist. */
+    NK_TOO_MANY_STEPS,
+    NK_KEEPS_SWITCHING
 } NkIntegrationStatus;
 
 #endif

@@ -27,12 +27,17 @@ typedef struct {
     NkOdeLanes proposed;               /* the length of the next step */
     NkOdeLanes norm, peak;             /* of the state: its largest field, now and so far */
     NkOdeLanes method;
-    NkOdeLanes attempts, next_trial; /* of the stiff method, as a number of attempts */
-    NkOdeLanes rejections;           /* in a row */
-    NkOdeLanes stalled;              /* see nk_plan_step */
-    NkOdeLanes forced;               /* recent steps that were too short to reject */
-    NkOdeLanes accepted, stiffness;  /* of the last attempt */
+    NkOdeLanes attempts, successes;   /* steps tried so far, and those accepted */
+    NkOdeLanes next_trial;            /* the attempt at which the stiff method is next tried */
+    NkOdeLanes next_review, reviewed; /* of the pace: an attempt, and the time at the last one */
+    NkOdeLanes rejections;            /* in a row */
+    NkOdeLanes stalled;               /* above 0 once the steps have stalled; see nk_plan_step */
+    NkOdeLanes forced;                /* recent steps that were too short to reject */
+    NkOdeLanes accepted, stiffness;   /* of the last attempt */
 } NkStepControl;
+
+/* A step within this factor of the shortest that the time's rounding allows counts as stalled. */
+#define NK_STALL_FACTOR 1e4
 
 /* A trial of the stiff method takes a step this many times as long as the explicit method's. */
 #define NK_TRIAL_LENGTH 3.0
@@ -40,6 +45,9 @@ typedef struct {
 /* The attempts before the first trial, whose Jacobian costs more in a larger system. */
 enum { NK_FIRST_TRIAL = 8 + NK_ODE_SIZE };
 
+enum { NK_REVIEW_EVERY = 2000 };
+
+/* Gives NaN in a lane that has any field that is not finite. */
 NESTOR_INLINE void nk_largest_field(const double *vector, double *largest) {
     NK_ODE_LANES (lane) {
         largest[lane] = 0;
@@ -75,7 +83,9 @@ NESTOR_INLINE void nk_start_span(const NkOde *ode, NkFlow *flow, NkStepControl *
         control->peak[lane] = norm;
         control->method[lane] = NK_EXPLICIT;
         control->next_trial[lane] = NK_FIRST_TRIAL;
-        control->attempts[lane] = control->rejections[lane] = 0;
+        control->next_review[lane] = NK_REVIEW_EVERY;
+        control->reviewed[lane] = 0;
+        control->attempts[lane] = control->successes[lane] = control->rejections[lane] = 0;
         control->stalled[lane] = control->forced[lane] = control->stiffness[lane] = 0;
     }
 }
@@ -84,10 +94,10 @@ NESTOR_INLINE void nk_start_span(const NkOde *ode, NkFlow *flow, NkStepControl *
  * this method. Returns whether there are any.
  *
  * The errors of explicit steps add up, so their tolerance tightens as their number grows. The stiff
- * method's estimate is cautious enough as it is. The tolerance is relative
- * to each field, whatever its units. But a field that is only rounding error, or that reaches 0 at
- * a kink, can meet no relative tolerance. So once the steps have stalled, errors within the
- * rounding of the largest field are accepted. */
+ * method's estimate is cautious enough as it is. The tolerance is relative to each field, whatever
+ * its units. But a field that is only rounding error, or that reaches 0 at a kink, can meet no
+ * relative tolerance. So once the steps have stalled, errors within the rounding of the largest
+ * field are accepted. */
 NESTOR_INLINE bool nk_plan_step(NkOdeStep *step, const NkStepControl *control,
                                 NkIntegration settings, bool stiff) {
     const double tolerance = settings.tolerance * (stiff ? 1 : 0.1);
@@ -137,14 +147,16 @@ NESTOR_INLINE void nk_judge_step(NkFlow *flow, NkStepControl *control, double sp
         factor = nestor_clamp(factor, 0.05, control->rejections[lane] > 0 ? 1 : 10);
         double proposed = nestor_max(factor * length, shortest);
         double rejections = accepted > 0 ? 0 : control->rejections[lane] + active;
-        double stalled =
-            (rejections >= MAX_REJECTIONS ? 1 : 0) + (proposed < 1e4 * shortest ? active : 0);
+        double stalled = (rejections >= MAX_REJECTIONS ? 1 : 0) +
+                         (proposed < NK_STALL_FACTOR * shortest ? active : 0);
         control->accepted[lane] = accepted;
         control->proposed[lane] = active > 0 ? proposed : control->proposed[lane];
         control->rejections[lane] = rejections;
         control->stalled[lane] += stalled;
-        control->forced[lane] = length > 1e4 * shortest ? 0 : control->forced[lane] + forced;
+        control->forced[lane] =
+            length > NK_STALL_FACTOR * shortest ? 0 : control->forced[lane] + forced;
         control->attempts[lane] += active;
+        control->successes[lane] += accepted;
         step->elapsed[lane] += accepted * length;
         double remaining = length < control->remaining[lane] ? span - step->elapsed[lane] : 0;
         remaining = accepted > 0 ? remaining : control->remaining[lane];
@@ -156,9 +168,25 @@ NESTOR_INLINE void nk_judge_step(NkFlow *flow, NkStepControl *control, double sp
     }
 }
 
+/* A rate that keeps switching has many steps rejected, and makes no headway. It fails early, once
+ * its pace shows that ten times the limit on the steps would not be enough. */
+NESTOR_INLINE void nk_review_pace(NkFlow *flow, NkStepControl *control) {
+    NK_ODE_LANES (lane) {
+        double elapsed = flow->step.elapsed[lane];
+        bool due = control->attempts[lane] >= control->next_review[lane];
+        double reach =
+            (elapsed - control->reviewed[lane]) * (10.0 * NK_MAX_ODE_STEPS / NK_REVIEW_EVERY);
+        bool hopeless = nestor_and(nestor_and(due, control->remaining[lane] > reach),
+                                   control->successes[lane] < 0.8 * control->attempts[lane]);
+        flow->status[lane] += hopeless ? NK_KEEPS_SWITCHING : 0;
+        control->remaining[lane] = hopeless ? 0 : control->remaining[lane];
+        control->reviewed[lane] = due ? elapsed : control->reviewed[lane];
+        control->next_review[lane] += due ? NK_REVIEW_EVERY : 0;
+    }
+}
+
 /* A field that has sunk to about the absolute tolerance does not cross 0 in that step, so that a
- * population or a concentration never turns negative. It shrinks instead, or at a kink becomes 0.
- */
+ * concentration never turns negative. It shrinks instead, or at a kink becomes 0. */
 NESTOR_INLINE void nk_take_accepted(NkOdeStep *step, NkStepControl *control) {
     for (int i = 0; i < NK_ODE_SIZE; i++) {
         double *state = NK_FIELD(step->state, i);
@@ -219,7 +247,8 @@ NESTOR_INLINE void nk_integrate_span(const NkOde *ode, NkFlow *flow, NkIntegrati
     NkOdeStep *step = &flow->step;
     NkStepControl control;
     nk_start_span(ode, flow, &control, length);
-    for (bool stiff = false; nk_any_lane(control.remaining);) {
+    bool stiff = false;
+    for (int pass = 0; nk_any_lane(control.remaining); pass++) {
         if (!nk_plan_step(step, &control, settings, stiff)) {
             stiff = !stiff;
             continue;
@@ -230,6 +259,8 @@ NESTOR_INLINE void nk_integrate_span(const NkOde *ode, NkFlow *flow, NkIntegrati
             nk_dormand_prince_step(ode, step);
         nk_judge_step(flow, &control, length, stiff);
         nk_take_accepted(step, &control);
+        if (pass >= NK_REVIEW_EVERY - 1)
+            nk_review_pace(flow, &control);
         if (NK_HAS_STIFF_METHOD && stiff)
             nk_consider_explicit(step, &control);
         else if (NK_HAS_STIFF_METHOD)

@@ -46,7 +46,8 @@ NK_HOT void nk_rate_increment(const NkOde *ode, const NkOdeStep *step, double fr
         for (int i = 0; i < NK_ACTION_SIZE; i++)
             action[i] = local.action[i] + 0 * elapsed; /* see nk_make_lane_dependent */
 #if NK_HAS_RATE
-        /* A step that is too long may overflow, and a NaN is not safe as an index. */
+        /* A step that is too long may overflow. A NaN is not safe as an index, and a RATE that
+         * indexes runs one particle at a time. */
         if (nan_flag == 0)
             NK_RATE_IN_LANES((struct nestor_STATE *)rate, NK_AS(STATE, x), NK_AS(ACTION, action),
                              NK_AS(PARAMS, parameters), NK_AS(INPUT, input), local.start + elapsed);

@@ -95,7 +95,7 @@ static void report_likelihood(Summary *summary, const InferenceSession *session,
     else if (session->inference->method->likelihood == LIKELIHOOD_OF_NORMAL_PREDICTIONS)
         summary_line(summary, "%-16s %.3f, were each prediction normal", "log likelihood",
                      estimate.value);
-    else if (noisy && !isfinite(estimate.standard_error))
+    else if (noisy && isfinite(estimate.value) && !isfinite(estimate.standard_error))
         summary_line(summary, "%-16s %.3f; more replicates would give it a standard error",
                      "log likelihood", estimate.value);
     else

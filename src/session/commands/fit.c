@@ -9,6 +9,7 @@
 #include "session/run_reader.h"
 #include "session/step_check.h"
 #include "smc/fit/ekf_check.h"
+#include "smc/fit/integration_check.h"
 #include "smc/fit/taping.h"
 
 Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary) {
@@ -39,6 +40,7 @@ Status command_fit(Arena *arena, const NestorOptions *options, Summary *summary)
     session.inference->particle_steps = steps;
     stored_posterior_widen_evidence_error(arena, &run->posterior, fit);
     TRY(step_check_fit(&session, fit));
+    TRY(integration_check(fit));
     /* Check the EKF's approximation, unless the model is linear or the method never calls the
      * filter. */
     if (session.inference->method->likelihood == LIKELIHOOD_LINEARISED &&

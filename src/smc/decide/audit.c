@@ -24,7 +24,8 @@ static Status run_episodes(const Backend *backend, const Problem *problem, uint3
         Episodes *episodes = episodes_create(&memory, problem, (ActionRule){NK_ACT_RANDOM, NULL}, 1,
                                              EPISODES_PER_ISLAND, kind == AUDIT_DENSITY);
         episodes->args.probes_steps = kind == AUDIT_STEPS;
-        for (uint32_t round = 0; round < 4 && fault.kind == NK_NO_FAULT; round++) {
+        uint32_t rounds = kind == AUDIT_STEPS && !problem->cuts_steps ? 1 : 4;
+        for (uint32_t round = 0; round < rounds && fault.kind == NK_NO_FAULT; round++) {
             episodes->mode = mode[round % 2];
             episodes_run(episodes, (NkBatch){0, EPISODES_PER_ISLAND, EPISODES_PER_ISLAND, seed,
                                              NK_AUDITING, round});

@@ -14,8 +14,8 @@ Status audit_simulation(const Backend *backend, const Problem *problem, uint32_t
  * NK_NOT_GAUSSIAN and NK_HAS_LATENT_NOISE in *traits, where they apply. */
 Status audit_density(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
 
-/* Collective. For a model with inputs, finds whether a transition can be subdivided. Sets *traits
- * as nk_probe_step does. */
+/* Collective. Finds whether a transition can be subdivided, and whether RATE has pulses. Sets
+ * *traits as nk_probe_step and nk_probe_rate do. */
 Status audit_steps(const Backend *backend, const Problem *problem, uint32_t seed, int *traits);
 
 #endif

@@ -193,7 +193,7 @@ void filter_batch_fetch(const FilterBatch *filters, const double *device, size_t
 
 /* Sets the error from one filter's fault, on every rank. */
 static Status report_fault(const FilterBatch *filters, int filter, bool *of_arguments) {
-    const Inference *inference = filters->inference;
+    Inference *inference = filters->inference;
     NkFault fault = {0};
     if (islands_owner(&filters->islands, filter) == comm_rank())
         inference->backend->download(inference->backend, &fault,
@@ -201,6 +201,9 @@ static Status report_fault(const FilterBatch *filters, int filter, bool *of_argu
                                      sizeof fault);
     *of_arguments =
         comm_any(fault.kind == NK_FAULT_FLAW && fault.flaw == NESTOR_INVALID_DISTRIBUTION);
+    if (inference->problem->model->block_line[NK_RATE])
+        inference->failures.gave_up |=
+            comm_any(fault.kind == NK_FAULT_NOT_INTEGRATED && fault.field >= NK_TOO_MANY_STEPS);
     return fault_report(inference->backend, inference->problem, &fault, 1);
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     double particles; /* that met one */
     char first_invalid[1024];
     bool is_bad_input; /* that first one */
+    bool gave_up;      /* on an integration whose solution may exist */
     int latest_lost;   /* 1 + the latest time index that some filter could not explain, or 0 */
     char lost_reason[1024];
 } FilterFailures;
