@@ -68,6 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     files.inputs = next_part(&arena, &rest);
     Run run;
     REQUIRE(read_run(&arena, "fit", files, (Names){0}, &run) == STATUS_OK);
+    run.problem.model = &run.model;
     if (run.model.is_pde)
         read_measurements(&run);
     else
