@@ -17,7 +17,6 @@ from harness import (
     table,
     write,
 )
-from harness.policies import baseline
 from harness.reference import kalman
 from harness.stand_in import ONE_GPU
 from harness.state_space import assert_log_likelihood, assert_moments
