@@ -6,7 +6,7 @@ _nestor_options() {
     case $1 in
     train | filter | smooth | fit | score | solve) echo "$run $job $writes" ;;
     evaluate | simulate) echo "$run $job $writes --policy" ;;
-    act) echo "$run --run" ;;
+    act) echo "$run --run --policy --log" ;;
     export | plot) echo "$writes" ;;
     check) echo "$run $job --target" ;;
     doctor) echo "$run $job" ;;
@@ -38,10 +38,11 @@ _nestor() {
     *:--set:* | *:--seed:* | *:--threads:* | *:--target:*) ;;
     *:--policy:*) _nestor_files '*.h5*' "$word" ;;
     *:--run:*) _nestor_files '*.y*ml' "$word" ;;
-    *:--output:* | *:-o:* | *:--progress:*) _nestor_files '*' "$word" ;;
+    *:--output:* | *:-o:* | *:--progress:* | *:--log:*) _nestor_files '*' "$word" ;;
     *:*:-*) _nestor_words "$(_nestor_options "$command")" "$word" ;;
     example:example:*) _nestor_words "$("$program" example 2>/dev/null | cut -d' ' -f1)" "$word" ;;
-    act:* | export:*) _nestor_files '*.h5*' "$word" ;;
+    act:*) _nestor_files '*.@(h5*|y*ml)' "$word" ;;
+    export:*) _nestor_files '*.h5*' "$word" ;;
     plot:* | example:*) _nestor_files '*' "$word" ;;
     *)
         # After `--set key=`, the value may be any file.

@@ -123,6 +123,7 @@ typedef struct {
     const char *const *petsc;     /* for a PDE: the words of PETSc's command line */
     const char *const *run_files; /* for doctor; by default the examples */
     const char *example;          /* for example: the one to copy to `output`; NULL lists them */
+    const char *log;              /* for an experiment: the CSV file to write, or to resume */
 } NestorOptions;
 
 /* Each does what the command of that name does (docs/commands.md). HDF5 and PETSc are not
@@ -181,13 +182,19 @@ const NestorLikelihoodInfo *nestor_likelihood_info(const NestorLikelihood *likel
 NestorStatus nestor_likelihood_evaluate(NestorLikelihood *likelihood, int count,
                                         const double *values, double *log_likelihood);
 
-/* ---- Acting on a trained policy ---- */
+/* ---- Acting on a trained policy, and live experiments ---- */
 
 typedef struct NestorActor NestorActor;
 
 /* Reads options->policy. A run file is optional, unless the policy reads a belief. Close an actor
  * before its context is destroyed. */
 NestorStatus nestor_actor_open(Nestor *nestor, const NestorOptions *options, NestorActor **actor);
+
+/* Opens an actor that runs a live experiment on the run file's model. It keeps a posterior, may go
+ * on past the horizon, and chooses by lookahead unless options->policy says otherwise. */
+NestorStatus nestor_experiment_open(Nestor *nestor, const NestorOptions *options,
+                                    NestorActor **actor);
+
 void nestor_actor_close(NestorActor *actor);
 
 typedef struct {
@@ -208,8 +215,19 @@ NestorStatus nestor_actor_reset(NestorActor *actor);
 /* Takes the next observation, with NaN where a value is missing, and sets the action. */
 NestorStatus nestor_actor_step(NestorActor *actor, const double *observation, double *action);
 
-/* Answers each line of `input` with a line of `output`, as `nestor act` does. */
+/* As nestor_actor_step, for an experiment. `applied` may be NULL. Its values that are not NaN are
+ * what was really done in place of the last action. */
+NestorStatus nestor_experiment_step(NestorActor *actor, const double *observation,
+                                    const double *applied, double *action);
+
+/* The last answer, as the JSON of `nestor act --json`, with an experiment's posterior. It lasts
+ * until the next report, and is NULL after NESTOR_FATAL. */
+const char *nestor_actor_report(NestorActor *actor);
+
+/* Answer each line of `input` with a line of `output`, as `nestor act` does without and with
+ * --json. */
 NestorStatus nestor_actor_serve(NestorActor *actor, FILE *input, FILE *output);
+NestorStatus nestor_actor_serve_json(NestorActor *actor, FILE *input, FILE *output);
 
 /* ---- For programs and bindings ---- */
 

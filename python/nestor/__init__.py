@@ -19,6 +19,7 @@ from ._commands import (
     train,
 )
 from ._context import ConvergenceWarning, InputError, NestorError
+from ._experiment import Experiment
 from ._library import VERSION
 from ._likelihood import Likelihood
 from ._policy import Policy
@@ -28,6 +29,7 @@ __version__: str = VERSION
 
 __all__ = [
     "ConvergenceWarning",
+    "Experiment",
     "InputError",
     "Likelihood",
     "NestorError",

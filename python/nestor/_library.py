@@ -78,6 +78,7 @@ class Options(Structure):
         ("petsc", Strings),
         ("run_files", Strings),
         ("example", c_char_p),
+        ("log", c_char_p),
     )
 
 
@@ -127,6 +128,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "actor_choice": (c_char_p, c_void_p, c_int, c_double),
     "actor_reset": (c_int, c_void_p),
     "actor_step": (c_int, c_void_p, c_void_p, c_void_p),
+    "actor_report": (c_char_p, c_void_p),
+    "experiment_open": (c_int, c_void_p, POINTER(Options), POINTER(c_void_p)),
+    "experiment_step": (c_int, c_void_p, c_void_p, c_void_p, c_void_p),
     **dict.fromkeys(COMMANDS, (c_int, c_void_p, POINTER(Options))),
 }
 

@@ -22,7 +22,7 @@ static void choose_for_control(const Problem *problem, Settings *settings) {
     /* Narrow ReLU layers around a recurrent layer only slow the learning. Without a recurrent
      * layer, the dense ones must be wider. */
     Widths dense =
-        settings->train.policy_kind == POLICY_RECURRENT ? (Widths){0} : (Widths){1, {32}};
+        settings_trained_kind(settings) == POLICY_RECURRENT ? (Widths){0} : (Widths){1, {32}};
     if (!settings_given(settings, "train.policy.encoder"))
         settings->train.shape.encoder = dense;
     if (!settings_given(settings, "train.policy.head"))
@@ -59,6 +59,9 @@ void defaults_choose(const Problem *problem, Settings *settings) {
     bool control = settings->train.objective == GOAL_REWARD;
     (control ? choose_for_control : choose_for_design)(problem, settings);
 
+    /* Lookahead costs far more to evaluate than the other baselines. */
+    if (!settings_given(settings, "evaluate.baselines"))
+        settings->evaluate.baselines &= ~(1U << BASELINE_LOOKAHEAD);
     bool uses_reference_path = settings->train.conditional || settings->train.backward;
     if (uses_reference_path && !settings_given(settings, "islands.resampling"))
         settings->islands.resampling = NK_MULTINOMIAL;
@@ -93,6 +96,11 @@ void defaults_for_noiseless_state(Settings *settings) {
     settings->train.method = INNER_FILTER_IBIS;
     if (!settings_given(settings, "train.particles"))
         settings->train.particles = round_up(settings->train.particles / 2, NK_VECTOR);
+}
+
+void defaults_for_lookahead(Settings *settings) {
+    if (!settings_given(settings, "evaluate.episodes"))
+        settings->evaluate.episodes = 512;
 }
 
 unsigned defaults_kernels(const Problem *problem, const Settings *settings) {

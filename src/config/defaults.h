@@ -18,4 +18,7 @@ void defaults_for_noiseless_state(Settings *settings);
 /* The groups of kernels that training and evaluation will use, if the model admits them. */
 unsigned defaults_kernels(const Problem *problem, const Settings *settings);
 
+/* An episode of lookahead costs a thousand of a network's, so fewer are evaluated. */
+void defaults_for_lookahead(Settings *settings);
+
 #endif

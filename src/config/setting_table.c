@@ -5,11 +5,12 @@
 #include "smc/smooth/smoothers.h"
 
 const char *const stage_reward_names[] = {"gaussian", "averaged", "realised", "auto", NULL};
-const char *const policy_kind_names[] = {"recurrent", "static",    "feedforward",
-                                         "linear",    "attention", NULL};
-const char *const baseline_names[] = {"random", "prbs", "static", NULL};
+const char *const policy_kind_names[] = {"recurrent", "static",    "feedforward", "linear",
+                                         "attention", "lookahead", "auto",        NULL};
+const char *const baseline_names[] = {"random", "prbs", "static", "lookahead", NULL};
 static const char *const boolean_names[] = {"false", "true", "no", "yes", "off", "on", NULL};
-const char *const objective_names[] = {"information", "reward", "information_and_reward", NULL};
+const char *const objective_names[] = {"information", "reward", "information_and_reward",
+                                       "variance", NULL};
 const char *const train_method_names[] = {"smc2", "npf", "exact", "fisher", "p3o", NULL};
 static const char *const path_names[] = {"tracing", "backward", NULL};
 static const char *const interaction_names[] = {"none", "forest", "global", "double_bootstrap",
@@ -89,6 +90,14 @@ const Setting setting_table[] = {
      NULL},
     {"train.policy.attention.particles", INTEGER, AT(train.attention.particles), "32", 1,
      ATTENTION_MAX_PARTICLES, NULL},
+    {"train.policy.lookahead.particles", INTEGER, AT(train.lookahead.particles), "auto", 1,
+     LOOKAHEAD_MAX_PARTICLES, NULL},
+    {"train.policy.lookahead.depth", INTEGER, AT(train.lookahead.depth), "auto", 1,
+     LOOKAHEAD_MAX_DEPTH, NULL},
+    {"train.policy.lookahead.candidates", INTEGER, AT(train.lookahead.candidates), "auto", 16,
+     LOOKAHEAD_MAX_CANDIDATES, NULL},
+    {"train.policy.lookahead.scenarios", INTEGER, AT(train.lookahead.scenarios), "auto", 1,
+     LOOKAHEAD_MAX_SCENARIOS, NULL},
     {"islands.size", INTEGER, AT(islands.size), "auto", 2, 1e6, NULL},
     {"islands.interaction", CHOICE, AT(islands.interaction), "none", 0, 0, interaction_names},
     {"islands.threshold", REAL, AT(islands.threshold), "0.5", 0, 1, NULL},

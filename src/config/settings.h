@@ -27,7 +27,13 @@ typedef struct {
 } TimeSetting;
 
 enum { STAGE_REWARD_AUTO = NK_REWARD_REALISED + 1 };
-typedef enum { BASELINE_RANDOM, BASELINE_PRBS, BASELINE_STATIC, BASELINE_COUNT } Baseline;
+typedef enum {
+    BASELINE_RANDOM,
+    BASELINE_PRBS,
+    BASELINE_STATIC,
+    BASELINE_LOOKAHEAD,
+    BASELINE_COUNT
+} Baseline;
 
 /* A length of time, or the action that chooses it. */
 typedef struct {
@@ -67,6 +73,7 @@ typedef struct {
         int policy_kind;
         NetworkShape shape;
         AttentionShape attention;
+        LookaheadSizes lookahead;
     } train;
     struct {
         int size, interaction, resampling, metropolis_steps;
@@ -117,6 +124,12 @@ typedef struct {
 
 /* Refuses unknown keys and bad values, and fills in the defaults. */
 Status settings_read(Arena *arena, const Tree *root, Settings *settings);
+
+/* The kind of policy that `train` trains, or POLICY_LOOKAHEAD if it trains none. */
+static inline PolicyKind settings_trained_kind(const Settings *settings) {
+    return settings->train.policy_kind == POLICY_AUTO ? POLICY_RECURRENT
+                                                      : (PolicyKind)settings->train.policy_kind;
+}
 
 /* Whether the user gave the key or the section at `path`, such as "time.step" or "islands". */
 bool settings_given(const Settings *settings, const char *path);

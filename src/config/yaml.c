@@ -294,3 +294,8 @@ const char *yaml_text(Arena *arena, const Tree *tree) {
 const char *json_text(Arena *arena, const Tree *tree) {
     return emit(arena, tree, FYECF_MODE_JSON);
 }
+
+const char *json_line(Arena *arena, const Tree *tree) {
+    const char *text = emit(arena, tree, FYECF_MODE_JSON_ONELINE);
+    return arena_copy(arena, text, strcspn(text, "\n"));
+}

@@ -10,4 +10,7 @@ Status yaml_parse(Arena *arena, Bytes text, Location origin, Tree **tree);
 const char *yaml_text(Arena *arena, const Tree *tree);
 const char *json_text(Arena *arena, const Tree *tree);
 
+/* JSON with no line break. */
+const char *json_line(Arena *arena, const Tree *tree);
+
 #endif

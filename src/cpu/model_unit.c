@@ -7,7 +7,7 @@
 #define NK_CPU_KERNEL(name, Args, tasks, ...)                                                      \
     __attribute__((visibility("default"))) void nk_cpu_##name(const void *arguments) {             \
         const Args *args = (const Args *)arguments;                                                \
-        for (int task = 0; task < (tasks) && !nk_is_claimed(&args->model.fault->kind); task++)     \
+        for (int task = 0; task < (tasks) && !nk_is_claimed(&NK_MODEL_ARGS->fault->kind); task++)  \
             nk_##name(args, task);                                                                 \
     }
 

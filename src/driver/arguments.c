@@ -21,6 +21,7 @@ static const struct {
                    {{"target", required_argument, NULL, 'c'}, TAKES_TARGET},
                    {{"run", required_argument, NULL, 'R'}, TAKES_RUN_FILE},
                    {{"progress", required_argument, NULL, 'P'}, TAKES_PROGRESS},
+                   {{"log", required_argument, NULL, 'l'}, TAKES_LOG},
                    {{"force", no_argument, NULL, 'f'}, TAKES_FORCE},
                    {{"json", no_argument, NULL, 'j'}, 0},
                    {{"help", no_argument, NULL, 'h'}, 0}};
@@ -78,6 +79,8 @@ static NestorStatus apply_option(Nestor *nestor, int letter, Arguments *argument
         options->output = optarg;
     if (letter == 'p')
         options->policy = optarg;
+    if (letter == 'l')
+        options->log = optarg;
     if (letter == 'R')
         options->run_file = optarg;
     if (letter == 'P')

@@ -13,7 +13,8 @@ enum {
     TAKES_FORCE = 16,
     TAKES_RUN_FILE = 32,
     TAKES_PETSC = 64,
-    TAKES_PROGRESS = 128
+    TAKES_PROGRESS = 128,
+    TAKES_LOG = 256
 };
 
 typedef struct {

@@ -5,23 +5,41 @@
 #include "driver/events.h"
 #include "driver/stop.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
-static NestorStatus act(Nestor *nestor, const NestorOptions *options) {
+static bool is_run_file(const char *path) {
+    return fnmatch("*.@(yaml|yml|json)", path, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+/* The operand is a run file, for a live experiment, or else a policy. */
+static bool is_experiment(const Arguments *arguments) {
+    return is_run_file(arguments->operands[0]);
+}
+
+static NestorStatus act(Nestor *nestor, const Arguments *arguments) {
     NestorActor *actor = NULL;
-    NestorStatus status = nestor_actor_open(nestor, options, &actor);
+    NestorStatus status = (is_experiment(arguments) ? nestor_experiment_open : nestor_actor_open)(
+        nestor, &arguments->options, &actor);
     if (status == NESTOR_OK)
-        status = nestor_actor_serve(actor, stdin, stdout);
+        status =
+            (arguments->json ? nestor_actor_serve_json : nestor_actor_serve)(actor, stdin, stdout);
     nestor_actor_close(actor);
     return status;
 }
 
-typedef enum { ONE_RUN_FILE, ANY_RUN_FILES, ONE_POLICY, ONE_FILE, NAME_AND_FOLDER } Operands;
+typedef enum {
+    ONE_RUN_FILE,
+    ANY_RUN_FILES,
+    POLICY_OR_RUN_FILE,
+    ONE_FILE,
+    NAME_AND_FOLDER
+} Operands;
 
 typedef struct {
     const char *name;
-    NestorStatus (*run)(Nestor *, const NestorOptions *);
+    NestorStatus (*run)(Nestor *, const NestorOptions *); /* NULL for `act` */
     unsigned takes;
     Operands operands;
     const char *usage; /* the message for a wrong number of operands, unless it takes a run file */
@@ -38,8 +56,8 @@ static const Command commands[] = {
     {"fit", nestor_fit, .takes = WRITES_RESULT | TAKES_PETSC},
     {"score", nestor_score, .takes = WRITES_RESULT},
     {"solve", nestor_solve, .takes = WRITES_RESULT | TAKES_PETSC},
-    {"act", act, TAKES_RUN | TAKES_RUN_FILE, ONE_POLICY,
-     "`act` takes one policy, as in `nestor act pendulum.train.h5`"},
+    {"act", NULL, TAKES_RUN | TAKES_RUN_FILE | TAKES_POLICY | TAKES_LOG, POLICY_OR_RUN_FILE,
+     "`act` takes one run file or one policy, as in `nestor act pendulum.train.h5`"},
     {"export", nestor_export, TAKES_OUTPUT | TAKES_FORCE, ONE_FILE,
      "`export` takes one policy, or one result with states, as in "
      "`nestor export pendulum.train.h5 -o policy.c`"},
@@ -63,6 +81,7 @@ static const char USAGE[] =
     "  nestor fit RUN.yaml                        parameters from data\n"
     "  nestor score RUN.yaml                      the score and the observed information\n"
     "  nestor solve RUN.yaml [PETSc's options]    a PDE's solution, with error bars\n"
+    "  nestor act RUN.yaml [--policy FILE]        a live experiment, with its posterior\n"
     "  nestor act POLICY [--run RUN.yaml]         observations in, actions out, a line at a time\n"
     "  nestor export POLICY [-o policy.c]         write a policy as C\n"
     "  nestor export RESULT [-o states.csv]       write the states of filter, smooth or fit as "
@@ -78,6 +97,7 @@ static const char USAGE[] =
     "  --threads N             threads for each rank; default: its share of the cores\n"
     "  --device auto|cpu|gpu   default: auto, which takes a GPU if the run would gain\n"
     "  --json                  print the summary as one JSON object\n"
+    "  --log FILE.csv          keep a live experiment's steps as data, and resume from them\n"
     "  --force                 replace an existing output\n"
     "  --progress FILE         append a line to FILE at the first checkpoint; for job scripts\n"
     "  --version, --help\n"
@@ -94,12 +114,22 @@ static NestorStatus refuse_run_files(Nestor *nestor, const char *command,
                           command, command, given);
 }
 
-static NestorStatus check_act_options(Nestor *nestor, const Arguments *arguments) {
-    if (arguments->json || arguments->options.device == NESTOR_DEVICE_GPU)
-        return console_refuse(
-            nestor, "`act` runs on the CPU and prints only actions; leave out --json and --device");
-    if (!arguments->options.run_file && *arguments->options.set)
+static NestorStatus bind_act(Nestor *nestor, Arguments *arguments) {
+    NestorOptions *options = &arguments->options;
+    if (options->device == NESTOR_DEVICE_GPU)
+        return console_refuse(nestor, "`act` runs on the CPU; leave out --device");
+    if (is_experiment(arguments) && options->run_file)
+        return console_refuse(nestor, "`act` has its run file already; leave out --run");
+    if (is_experiment(arguments)) {
+        options->run_file = arguments->operands[0];
+        return NESTOR_OK;
+    }
+    if (options->policy || options->log)
+        return console_refuse(nestor, "--policy and --log are for a live experiment, as in `nestor "
+                                      "act RUN.yaml --policy FILE --log FILE.csv`");
+    if (!options->run_file && *options->set)
         return console_refuse(nestor, "--set and --seed change a run file; give one with --run");
+    options->policy = arguments->operands[0];
     return NESTOR_OK;
 }
 
@@ -116,10 +146,9 @@ static NestorStatus bind_operands(Nestor *nestor, const Command *command, Argume
     case ANY_RUN_FILES:
         options->run_files = operands;
         return NESTOR_OK;
-    case ONE_POLICY:
-        options->policy = operands[0];
+    case POLICY_OR_RUN_FILE:
         if (valid)
-            return check_act_options(nestor, arguments);
+            return bind_act(nestor, arguments);
         break;
     case ONE_FILE:
         options->file = operands[0];
@@ -142,7 +171,8 @@ static NestorStatus run_command(Nestor *nestor, const Command *command, Argument
             nestor, "NESTOR_BLOCK_TIMEOUT is '%.100s'; give a number of seconds from 0.1 to 1e9",
             getenv("NESTOR_BLOCK_TIMEOUT"));
     events_start(nestor, arguments->progress_file);
-    NestorStatus status = command->run(nestor, &arguments->options);
+    NestorStatus status =
+        command->run ? command->run(nestor, &arguments->options) : act(nestor, arguments);
     bool prints = nestor_rank(nestor) == 0;
     if (prints)
         fputs(arguments->json ? nestor_summary_json(nestor) : nestor_summary(nestor), stdout);

@@ -15,7 +15,7 @@ namespace nk_unit {
 #include "kernel/compiled.h"
 
 #define NK_GPU_MODEL_KERNEL(name, Args, ...)                                                       \
-    NK_GPU_KERNEL_WHILE(!nk_is_claimed(&args->model.fault->kind), name, Args)
+    NK_GPU_KERNEL_WHILE(!nk_is_claimed(&NK_MODEL_ARGS->fault->kind), name, Args)
 
 NK_FIXED_KERNELS(NK_GPU_FIXED_KERNEL)
 NK_WANTED_KERNELS(NK_GPU_MODEL_KERNEL)

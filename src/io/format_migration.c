@@ -58,6 +58,10 @@ static Status add_training_defaults(const Run *run, Tree *stored) {
     if (!settings_given(&settings, "train.common_noise") &&
         !settings_given(&run->settings, "train.common_noise"))
         settings.train.common_noise = run->settings.train.common_noise;
+    /* Under `auto`, the network is the one that `recurrent` trains. */
+    if (settings.train.policy_kind == POLICY_RECURRENT &&
+        run->settings.train.policy_kind == POLICY_AUTO)
+        settings.train.policy_kind = POLICY_AUTO;
     settings_write(run->arena, &settings, NULL, stored);
     return STATUS_OK;
 }

@@ -7,6 +7,7 @@
 
 #include "kernel/filter/batch_args.h"
 #include "kernel/linalg/fixed_point.h"
+#include "kernel/lookahead/lookahead_args.h"
 #include "kernel/model/model_args.h"
 #include "kernel/network/actions.h"
 #include "kernel/network/adam.h"
@@ -20,7 +21,9 @@
 
 /* As a number of teams: no limit. */
 #define NK_ANY 0x7FFFFFFF
-#define NK_TRAJECTORIES (args->model.batch.rows)
+/* The arguments of every kernel that is compiled with a model begin with an NkModelArgs. */
+#define NK_MODEL_ARGS ((const NkModelArgs *)args)
+#define NK_TRAJECTORIES (NK_MODEL_ARGS->batch.rows)
 #define NK_ISLANDS (args->batch.rows / args->batch.island_size)
 
 /* Kernels for design and control, where a task is a trajectory. Each group in NK_MODEL_KERNELS is
@@ -37,6 +40,13 @@
     X(linear_step, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
 #define NK_BELIEF_KERNELS(X)                                                                       \
     X(belief_step, NkInnerFilterArgs, NK_TRAJECTORIES, args->particles, args->scratch.teams)
+#define NK_POSTERIOR_KERNELS(X)                                                                    \
+    X(posterior_step, NkPosteriorArgs, NK_TRAJECTORIES, args->filter.particles,                    \
+      args->filter.scratch.teams)
+#define NK_DESIGN_LOOKAHEAD_KERNELS(X)                                                             \
+    X(design_lookahead, NkDesignLookaheadArgs, NK_TRAJECTORIES, args->sample, args->scratch.teams)
+#define NK_CONTROL_LOOKAHEAD_KERNELS(X)                                                            \
+    X(control_lookahead, NkControlLookaheadArgs, NK_TRAJECTORIES, args->plans, args->teams)
 
 /* Kernels for inference on data, where a task is a particle set: one filter or one island. */
 #define NK_FILTERS (args->model.batch.rows)
@@ -83,6 +93,9 @@
     NK_DESIGN_KERNELS(X)                                                                           \
     NK_LINEAR_KERNELS(X)                                                                           \
     NK_BELIEF_KERNELS(X)                                                                           \
+    NK_POSTERIOR_KERNELS(X)                                                                        \
+    NK_DESIGN_LOOKAHEAD_KERNELS(X)                                                                 \
+    NK_CONTROL_LOOKAHEAD_KERNELS(X)                                                                \
     NK_BOOTSTRAP_KERNELS(X)                                                                        \
     NK_PER_PARTICLE_KERNELS(X)                                                                     \
     NK_BACKWARD_KERNELS(X)                                                                         \

@@ -21,6 +21,15 @@
 #if NK_WITH_BELIEF
 #include "kernel/design/belief_step.h"
 #endif
+#if NK_WITH_POSTERIOR
+#include "kernel/lookahead/posterior.h"
+#endif
+#if NK_WITH_DESIGN_LOOKAHEAD
+#include "kernel/lookahead/design_lookahead.h"
+#endif
+#if NK_WITH_CONTROL_LOOKAHEAD
+#include "kernel/lookahead/control_lookahead.h"
+#endif
 #if NK_WITH_BOOTSTRAP
 #include "kernel/filter/audit.h"
 #include "kernel/filter/bootstrap.h"

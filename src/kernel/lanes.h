@@ -68,6 +68,14 @@ NESTOR_INLINE NkRange nk_chunk(int index, int total) {
     return nk_subrange(index, NK_CHUNK, total);
 }
 
+#ifdef __cplusplus
+#define NK_ZEROED                                                                                  \
+    {}
+#else
+#define NK_ZEROED                                                                                  \
+    { 0 }
+#endif
+
 #define NK_AT_LEAST_ONE(size) ((size) > 0 ? (size) : 1)
 
 /* An array of doubles as one of the model's structs. */

@@ -71,8 +71,9 @@ bool problem_admits_density(const Problem *problem) {
            problem->model->block_line[NK_OBSERVE];
 }
 
-size_t problem_inner_set_length(const Problem *problem, int particles) {
-    return nk_inner_set_length(problem_hidden_size(problem), problem->unknowns, particles);
+size_t problem_inner_set_length(const Problem *problem, InnerSetSize size) {
+    return nk_inner_set_length(size.replicas * problem_hidden_size(problem), problem->unknowns,
+                               size.particles);
 }
 
 static const char *kernel_group_defines(Arena *arena, unsigned kernels) {
@@ -267,8 +268,10 @@ NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows
         .fault = DEVICE_ARRAY(memory, NkFault, 1, 1)};
 }
 
-static NkScratch allocate_scratch(const Problem *problem, Memory *memory, int particles,
+static NkScratch allocate_scratch(const Problem *problem, Memory *memory, InnerSetSize size,
                                   int teams) {
+    int particles = size.particles;
+    size_t replicated = size.replicas > 1 ? (size_t)size.replicas * (size_t)particles : 0;
     size_t lanes = (size_t)particles;
     size_t unknowns = (size_t)problem->unknowns;
     size_t observation_size = (size_t)model_observed(problem->model)->elements.count;
@@ -287,12 +290,16 @@ static NkScratch allocate_scratch(const Problem *problem, Memory *memory, int pa
         .residual = DEVICE_SCRATCH(memory, double, teams, lanes *observation_size),
         .gram = DEVICE_SCRATCH(memory, double, teams, observation_size *observation_size),
         .ellipsoids = DEVICE_SCRATCH(memory, double, teams,
-                                     nk_ellipsoid_length(problem->unknowns) * NK_ELLIPSOIDS)};
+                                     nk_ellipsoid_length(problem->unknowns) * NK_ELLIPSOIDS),
+        .replicas = size.replicas,
+        .replica_weight = DEVICE_SCRATCH(memory, double, teams, replicated),
+        .replica_state = DEVICE_SCRATCH(memory, double, teams,
+                                        replicated *(size_t)problem_hidden_size(problem))};
 }
 
-NkScratch problem_scratch(const Problem *problem, Memory *memory, int particles, int max_rows) {
+NkScratch problem_scratch(const Problem *problem, Memory *memory, InnerSetSize size, int max_rows) {
     Memory one_team = {.counting = true};
-    allocate_scratch(problem, &one_team, particles, 1);
+    allocate_scratch(problem, &one_team, size, 1);
     double teams = fmin(memory->backend->scratch_bytes / one_team.device_bytes, max_rows);
-    return allocate_scratch(problem, memory, particles, teams > 1 ? (int)teams : 1);
+    return allocate_scratch(problem, memory, size, teams > 1 ? (int)teams : 1);
 }

@@ -17,6 +17,7 @@ enum { PROBLEM_MAX_UNKNOWNS = 256, PROBLEM_MAX_SUBSTEPS = 1000000 };
 // clang-format off
 #define PROBLEM_KERNEL_GROUPS(X) \
     X(EPISODE) X(BOUNDS) X(DESIGN) X(LINEAR) X(BELIEF) \
+    X(POSTERIOR) X(DESIGN_LOOKAHEAD) X(CONTROL_LOOKAHEAD) \
     X(BOOTSTRAP) X(PER_PARTICLE) X(BACKWARD) X(KALMAN) X(ENSEMBLE) \
     X(GUIDED) X(TWISTED) X(RAO_BLACKWELL) X(NESTED) X(COUPLED) X(UNBIASED) X(RESIDUAL)
 // clang-format on
@@ -91,7 +92,12 @@ bool problem_has_nuisance(const Problem *problem);
 /* Whether a step's observation comes from one call of a block, and so can have a density. */
 bool problem_admits_density(const Problem *problem);
 
-size_t problem_inner_set_length(const Problem *problem, int particles);
+typedef struct {
+    int particles;
+    int replicas; /* of the hidden state, in each particle */
+} InnerSetSize;
+
+size_t problem_inner_set_length(const Problem *problem, InnerSetSize size);
 
 /* The text of model_shape.h, which holds the kernels' compile-time constants. The kernels depend on
  * the model, on which parameters are unknown and on the priors' families; every number of the run
@@ -108,8 +114,8 @@ void problem_reset_paths(const Backend *backend, const NkPaths *paths, int rows)
  * the batch and the step. */
 NkModelArgs problem_kernel_args(const Problem *problem, Memory *memory, int rows);
 
-/* Workspace for inner particle sets of `particles` each. It serves as many of `max_rows`
+/* Workspace for inner particle sets of this size. It serves as many of `max_rows`
  * trajectories at once as fit in the back end's scratch_bytes, and at least one. */
-NkScratch problem_scratch(const Problem *problem, Memory *memory, int particles, int max_rows);
+NkScratch problem_scratch(const Problem *problem, Memory *memory, InnerSetSize size, int max_rows);
 
 #endif

@@ -1,7 +1,7 @@
 #include "policy/actor.h"
 
 static bool has_network(const DevicePolicy *device) {
-    return device->policy && device->policy->spec.kind != POLICY_STATIC;
+    return device->policy && policy_kind_has_network(device->policy->spec.kind);
 }
 
 static bool has_attention(const DevicePolicy *device) {

@@ -3,7 +3,7 @@
 static PolicySpec without_unused_parts(PolicySpec spec) {
     if (spec.kind != POLICY_RECURRENT)
         spec.shape.recurrent = (Widths){0};
-    if (spec.kind == POLICY_LINEAR || spec.kind == POLICY_STATIC)
+    if (spec.kind == POLICY_LINEAR || !policy_kind_has_network(spec.kind))
         spec.shape = (NetworkShape){0};
     if (spec.kind != POLICY_ATTENTION)
         spec.attention = (AttentionShape){0};
@@ -14,7 +14,7 @@ Policy *policy_create(Memory *memory, PolicySpec spec) {
     Policy *policy = ARENA_NEW(memory->arena, Policy, 1);
     policy->spec = spec = without_unused_parts(spec);
     AttentionShape attention = spec.attention;
-    if (spec.kind != POLICY_STATIC) {
+    if (policy_kind_has_network(spec.kind)) {
         policy->history_inputs = nk_history_inputs(spec.observation_size, spec.actions.table.levels,
                                                    spec.variable_interval);
         policy->network = network_layout(&spec.shape, policy->history_inputs + attention.width,

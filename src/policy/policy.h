@@ -14,8 +14,14 @@ typedef enum {
     POLICY_STATIC, /* the open-loop plan alone */
     POLICY_FEEDFORWARD,
     POLICY_LINEAR,
-    POLICY_ATTENTION /* also reads a belief, from an inner filter of its own */
+    POLICY_ATTENTION, /* also reads a belief, from an inner filter of its own */
+    POLICY_LOOKAHEAD, /* has no weights that matter, and only describes the problem */
+    POLICY_AUTO       /* as a setting: the best of a network, a fixed design and lookahead */
 } PolicyKind;
+
+static inline bool policy_kind_has_network(PolicyKind kind) {
+    return kind != POLICY_STATIC && kind != POLICY_LOOKAHEAD;
+}
 
 enum { ATTENTION_MAX_PARTICLES = 4096 };
 
@@ -23,6 +29,21 @@ typedef struct {
     int particles, fields; /* of the belief's particle set */
     int width, heads;      /* heads divides width */
 } AttentionShape;
+
+enum {
+    LOOKAHEAD_MAX_PARTICLES = 1 << 20,
+    LOOKAHEAD_MAX_DEPTH = 10000,
+    LOOKAHEAD_MAX_CANDIDATES = 10000000,
+    LOOKAHEAD_MAX_SCENARIOS = 10000
+};
+
+/* The sizes of lookahead, which stands in for a trained policy. */
+typedef struct {
+    int particles;  /* of the belief */
+    int depth;      /* the steps that a plan covers */
+    int candidates; /* the plans that are tried for each action */
+    int scenarios;  /* for control: the draws from the belief under which each plan runs */
+} LookaheadSizes;
 
 /* A policy's architecture, without its weights. */
 typedef struct {

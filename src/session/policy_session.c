@@ -27,6 +27,11 @@ Status policy_session_audit(PolicySession *session) {
     const Settings *settings = &run->settings;
     bool control = settings->train.objective == GOAL_REWARD;
     TRY(step_cuts_audit_episodes(run));
+    if (session->wants_lookahead || settings->train.policy_kind == POLICY_AUTO) {
+        Status status = policy_session_admit_lookahead(session);
+        session->admits_lookahead = status == STATUS_OK;
+        TRY(session->wants_lookahead ? status : STATUS_OK);
+    }
     if (control && settings->train.policy_kind != POLICY_ATTENTION)
         return audit_simulation(run->backend, &run->problem, settings->seed);
     int traits = 0;
@@ -79,13 +84,30 @@ void policy_session_report_failures(const PolicySession *session, Summary *summa
                  run->model.source.path, run->model.block_line[NK_RATE], count);
 }
 
+PolicySpec policy_session_spec(const PolicySession *session, PolicyKind kind) {
+    const Run *run = session->run;
+    const Settings *given = &run->settings;
+    const Problem *problem = &run->problem;
+    return (PolicySpec){.kind = kind,
+                        .shape = given->train.shape,
+                        .observation_size = model_observed(&run->model)->elements.count,
+                        .horizon = problem->horizon,
+                        .actions = problem->actions,
+                        .variable_interval = problem->variable_interval,
+                        .interval_action = problem->interval_action,
+                        .unobserved_start = run->model.block_line[NK_OBSERVE] &&
+                                            !(run->model.state.line && problem->observe_start),
+                        .attention = given->train.attention};
+}
+
 Trainer *policy_session_trainer(const PolicySession *session, Memory *memory, PolicyKind kind) {
     const Run *run = session->run;
     const Settings *given = &run->settings;
     bool automatic = given->train.stage_reward == STAGE_REWARD_AUTO;
-    NkStageReward default_reward = session->informative_ending ? NK_REWARD_REALISED
-                                   : session->gaussian         ? NK_REWARD_GAUSSIAN
-                                                               : NK_REWARD_AVERAGED;
+    NkStageReward default_reward =
+        session->informative_ending || given->train.objective == GOAL_VARIANCE ? NK_REWARD_REALISED
+        : session->gaussian                                                    ? NK_REWARD_GAUSSIAN
+                                                                               : NK_REWARD_AVERAGED;
     TrainSettings *settings = ARENA_NEW(memory->arena, TrainSettings, 1);
     *settings = (TrainSettings){
         .goal = (Goal)given->train.objective,
@@ -110,41 +132,83 @@ Trainer *policy_session_trainer(const PolicySession *session, Memory *memory, Po
         .conditional = given->train.conditional,
         .backward = given->train.backward,
         .seed = given->seed};
-    const Problem *problem = &run->problem;
-    PolicySpec spec = {.kind = kind,
-                       .shape = given->train.shape,
-                       .observation_size = model_observed(&run->model)->elements.count,
-                       .horizon = problem->horizon,
-                       .actions = problem->actions,
-                       .variable_interval = problem->variable_interval,
-                       .interval_action = problem->interval_action,
-                       .unobserved_start = run->model.block_line[NK_OBSERVE] &&
-                                           !(run->model.state.line && problem->observe_start),
-                       .attention = given->train.attention};
-    return trainer_create(memory, problem, settings, spec,
+    return trainer_create(memory, &run->problem, settings, policy_session_spec(session, kind),
                           settings->particles > 1 ? nested_objective : episodic_objective);
 }
 
-Evaluator *policy_session_evaluator(const PolicySession *session, Memory *memory, ActionRule rule) {
+ActionRule policy_session_lookahead(const PolicySession *session, Arena *arena,
+                                    LookaheadSizes sizes) {
+    const Problem *problem = &session->run->problem;
     const Settings *given = &session->run->settings;
-    EvaluatorSettings settings = {(Goal)given->train.objective, given->evaluate.episodes,
-                                  given->evaluate.contrasts,    given->evaluate.samples,
-                                  given->evaluate.particles,    given->seed,
-                                  session->deterministic_state};
+    LookaheadSizes set = given->train.lookahead;
+    sizes = (LookaheadSizes){set.particles ? set.particles : sizes.particles,
+                             set.depth ? set.depth : sizes.depth,
+                             set.candidates ? set.candidates : sizes.candidates,
+                             set.scenarios ? set.scenarios : sizes.scenarios};
+    LookaheadSettings *settings = ARENA_NEW(arena, LookaheadSettings, 1);
+    *settings = (LookaheadSettings){.goal = (Goal)given->train.objective,
+                                    .random_state = problem_hidden_size(problem) > 0 &&
+                                                    problem->model->has_state_noise &&
+                                                    !session->deterministic_state,
+                                    .slew_penalty = given->train.slew_penalty,
+                                    .sizes = sizes};
+    if (settings->goal == GOAL_VARIANCE)
+        settings->features = features_for_variance(arena, problem);
+    else if (settings->goal != GOAL_REWARD && problem_has_nuisance(problem))
+        settings->features = features_for_information(arena, problem);
+    settings->sizes = lookahead_complete_sizes(problem, settings);
+    return (ActionRule){.lookahead = settings};
+}
+
+ActionRule policy_session_winner(const PolicySession *session, const Policy *policy,
+                                 const Candidates *candidates) {
+    if (candidates->winner == POLICY_LOOKAHEAD)
+        return policy_session_lookahead(session, session->run->arena, candidates->sizes);
+    return (ActionRule){NK_ACT_MEAN, .policy = candidates->winner == policy->spec.kind
+                                                   ? policy
+                                                   : candidates->fixed};
+}
+
+Evaluator *policy_session_evaluator(const PolicySession *session, Memory *memory, ActionRule rule,
+                                    EvaluationRequest request) {
+    const Settings *given = &session->run->settings;
+    EvaluatorSettings settings = {.goal = (Goal)given->train.objective,
+                                  .episodes = request.episodes,
+                                  .contrasts = request.is_pilot ? 0 : given->evaluate.contrasts,
+                                  .samples = given->evaluate.samples,
+                                  .particles = given->evaluate.particles,
+                                  .seed = given->seed,
+                                  .deterministic_state = session->deterministic_state,
+                                  .is_pilot = request.is_pilot};
     return evaluator_create(memory, &session->run->problem, &settings, rule);
+}
+
+void policy_session_reserve_evaluation(const PolicySession *session, Memory *counter,
+                                       ActionRule rule) {
+    policy_session_evaluator(
+        session, counter, rule,
+        (EvaluationRequest){.episodes = session->run->settings.evaluate.episodes});
 }
 
 void policy_session_reserve_training(const PolicySession *session, Memory *counter,
                                      PolicyKind kind) {
     const Trainer *trainer = policy_session_trainer(session, counter, kind);
-    policy_session_evaluator(session, counter, (ActionRule){NK_ACT_MEAN, trainer->policy});
+    policy_session_reserve_evaluation(session, counter,
+                                      (ActionRule){NK_ACT_MEAN, .policy = trainer->policy});
 }
 
 static void reserve_for_train(Memory *counter, const void *context) {
     const PolicySession *session = context;
     audit_reserve(counter, &session->run->problem);
-    policy_session_reserve_training(session, counter,
-                                    (PolicyKind)session->run->settings.train.policy_kind);
+    const Settings *settings = &session->run->settings;
+    if (settings->train.policy_kind != POLICY_LOOKAHEAD)
+        policy_session_reserve_training(session, counter, settings_trained_kind(settings));
+    for (int i = 0; settings->train.policy_kind == POLICY_AUTO && i < 2; i++)
+        policy_session_trainer(session, counter, POLICY_STATIC);
+    if (settings->train.policy_kind >= POLICY_LOOKAHEAD)
+        policy_session_reserve_evaluation(
+            session, counter,
+            policy_session_lookahead(session, counter->arena, (LookaheadSizes){0}));
 }
 
 /* One step of a sweep, with its gradient, takes about two dozen kernel launches. A network takes
@@ -188,14 +252,35 @@ Work policy_session_evaluation_work(const PolicySession *session, int policies) 
                   .launches = steps * LAUNCHES_PER_STEP};
 }
 
+Work policy_session_lookahead_work(const PolicySession *session, int episodes) {
+    enum { ASSUMED_SAMPLE = 256, ASSUMED_THREADS = 64 };
+    const Problem *problem = &session->run->problem;
+    SCOPED_ARENA(arena);
+    const LookaheadSettings *settings =
+        policy_session_lookahead(session, &arena, (LookaheadSizes){0}).lookahead;
+    LookaheadSizes sizes = settings->sizes;
+    double calls = (double)sizes.candidates * sizes.depth * problem->substeps *
+                   (settings->goal == GOAL_REWARD ? sizes.scenarios : ASSUMED_SAMPLE);
+    return (Work){.core_seconds =
+                      calls * episodes * problem->horizon * workload_step_seconds(problem),
+                  .tasks = ceil((double)episodes / EPISODES_PER_ISLAND),
+                  .threads = (double)episodes * ASSUMED_THREADS,
+                  .launches = 3.0 * problem->horizon};
+}
+
 ResourceRequest policy_session_training_request(const PolicySession *session) {
     static const char *const sections[] = {"time", "train", "islands", "evaluate", NULL};
-    PolicyKind kind = (PolicyKind)session->run->settings.train.policy_kind;
-    return (ResourceRequest){.reserve = reserve_for_train,
-                             .context = session,
-                             .sections = sections,
-                             .workload = {{policy_session_training_work(session, kind),
-                                           policy_session_evaluation_work(session, 1)}}};
+    Settings settings = session->run->settings;
+    PolicyKind kind = settings_trained_kind(&settings);
+    defaults_for_lookahead(&settings);
+    return (ResourceRequest){
+        .reserve = reserve_for_train,
+        .context = session,
+        .sections = sections,
+        .workload = {{kind == POLICY_LOOKAHEAD
+                          ? policy_session_lookahead_work(session, settings.evaluate.episodes)
+                          : policy_session_training_work(session, kind),
+                      policy_session_evaluation_work(session, 1)}}};
 }
 
 static Status on_progress(void *progress, int done, int total) {
@@ -208,12 +293,13 @@ static Status on_progress(void *progress, int done, int total) {
 
 // NOLINTNEXTLINE(misc-no-recursion): recurses at most once
 Status policy_session_evaluate(const PolicySession *session, Arena *arena, ActionRule rule,
-                               const char *label, PolicyEvaluation *evaluation) {
+                               EvaluationRequest request, PolicyEvaluation *evaluation) {
+    const char *label = request.label;
     Memory memory = {.arena = arena, .backend = session->run->backend};
     Progress progress = progress_start(label, 0);
     Phase phase = meter_enter(PHASE_EVALUATE);
-    Status status = evaluator_run(policy_session_evaluator(session, &memory, rule), on_progress,
-                                  &progress, evaluation);
+    Status status = evaluator_run(policy_session_evaluator(session, &memory, rule, request),
+                                  on_progress, &progress, evaluation);
     meter_enter(phase);
     progress_finish(&progress);
     /* The audit's few episodes can miss a noisy branch. The bounds for a deterministic state would
@@ -224,9 +310,9 @@ Status policy_session_evaluate(const PolicySession *session, Arena *arena, Actio
             label);
         PolicySession with_filters = *session;
         with_filters.deterministic_state = false;
-        return policy_session_evaluate(&with_filters, arena, rule, label, evaluation);
+        return policy_session_evaluate(&with_filters, arena, rule, request, evaluation);
     }
-    if (status != STATUS_OK || evaluation->goal == GOAL_REWARD ||
+    if (status != STATUS_OK || evaluation->goal == GOAL_REWARD || request.is_pilot ||
         evaluation->upper.mean - evaluation->lower.mean < 0.2)
         return status;
     bool uses_filters = evaluation->particles > 0;

@@ -45,8 +45,14 @@ static Status run_steps(const Run *run, const Resumable *resumable, const RunLoo
             *progress = progress_start(loop->label, 0);
         }
         bool stop = interruption_requested();
+
+        if (stop && !loop->output) {
+            error_record(NOWHERE, "stopped while %s; run the same command to resume", loop->label);
+            return STATUS_STOPPED;
+        }
         /* Training saves its last step too, since the scoring that follows may be stopped. */
-        if (stop || (done < 1 ? comm_any(comm_is_root() && clock_seconds() >= due) : training))
+        if (loop->output &&
+            (stop || (done < 1 ? comm_any(comm_is_root() && clock_seconds() >= due) : training)))
             TRY(save(run, resumable, loop->output, &due));
         if (stop) {
             error_record((Location){checkpoint_path(run, loop->output), 0},
@@ -63,7 +69,8 @@ static Status run_steps(const Run *run, const Resumable *resumable, const RunLoo
 }
 
 Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible, RunLoop *loop) {
-    TRY(checkpoint_resume(run, resumable, loop->output, extensible, loop->earlier_iterations));
+    if (loop->output)
+        TRY(checkpoint_resume(run, resumable, loop->output, extensible, loop->earlier_iterations));
     loop->resumed_from = resumable->progress(resumable->self);
     if (loop->resumed_from > 0)
         progress_note("resuming from %s", progress_text(run->arena, resumable));

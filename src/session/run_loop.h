@@ -7,8 +7,8 @@
 #include "smc/resumable.h"
 
 typedef struct {
-    const char *output;
-    const char *label; /* of the progress */
+    const char *output; /* NULL for a short run, which keeps no checkpoint */
+    const char *label;  /* of the progress */
     /* If this run extends a finished one at the output path, that one's iterations; otherwise 0. */
     int earlier_iterations;
     double resumed_from; /* as a fraction of the run */

@@ -1,6 +1,7 @@
 /* Checks that a model's declarations and the run file's training settings are compatible. */
 #include "io/csv/covariate_file.h"
 #include "session/policy_session.h"
+#include "smc/decide/audit.h"
 #include "smc/decide/objective.h"
 
 static Status validate_objective(const Run *run) {
@@ -17,7 +18,7 @@ static Status validate_objective(const Run *run) {
             run_location(run, "train"),
             "the model has a REWARD and unknown parameters, so say what to aim for: set "
             "train.objective to reward, information or information_and_reward");
-    if (!has_reward && goal != GOAL_INFORMATION)
+    if (!has_reward && goal_has_reward(goal))
         return BAD_INPUT(run_location(run, "train.objective"),
                          "the objective %s needs a REWARD block, and %s has none; add one",
                          objective_names[goal], model->source.path);
@@ -49,6 +50,9 @@ static Status validate_design_method(const Run *run) {
             "with both STATE and OBSERVE the state is hidden, and the method %s needs a "
             "seen state or none; leave train.method out",
             train_method_names[method]);
+    if (inner_filter_is_linear(method) && run->settings.train.objective == GOAL_VARIANCE)
+        return BAD_INPUT(location, "the method %s is for information; for variance use smc2",
+                         train_method_names[method]);
     if (inner_filter_is_linear(method) && problem->derived_targets > 0)
         return BAD_INPUT(location, "the method %s cannot have a derived target; use smc2",
                          train_method_names[method]);
@@ -138,11 +142,29 @@ static Status validate_sweeps(const Run *run) {
     return STATUS_OK;
 }
 
+void policy_session_want_lookahead(PolicySession *session) {
+    Run *run = session->run;
+    session->wants_lookahead = true;
+    run->problem.kernels |= lookahead_kernels(&run->problem, (Goal)run->settings.train.objective);
+}
+
+Status policy_session_admit_lookahead(const PolicySession *session) {
+    const Run *run = session->run;
+    int traits = 0;
+    if (problem_hidden_size(&run->problem) + run->problem.unknowns == 0)
+        return STATUS_OK;
+    TRY(require_likelihood(run, "lookahead"));
+    return audit_density(run->backend, &run->problem, run->settings.seed, &traits);
+}
+
 Status policy_session_open(Run *run, PolicySession *session) {
     *session = (PolicySession){.run = run};
     TRY(validate_objective(run));
     TRY(run->settings.train.objective == GOAL_REWARD ? validate_control(run)
                                                      : validate_design(run));
     TRY(run->settings.train.policy_kind == POLICY_ATTENTION ? validate_attention(run) : STATUS_OK);
+    if (run->settings.train.policy_kind >= POLICY_LOOKAHEAD)
+        policy_session_want_lookahead(session);
+    session->wants_lookahead = run->settings.train.policy_kind == POLICY_LOOKAHEAD;
     return validate_sweeps(run);
 }

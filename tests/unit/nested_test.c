@@ -99,7 +99,7 @@ static void expect_return_of_episodes(const char *run_file, const char *size, co
     PolicyEvaluation episodes;
     Evaluator *evaluator = policy_session_evaluator(
         &fixture->session, &(Memory){.arena = &arena, .backend = fixture->run.backend},
-        (ActionRule){NK_ACT_MEAN, policy});
+        (ActionRule){NK_ACT_MEAN, .policy = policy});
     cr_assert_eq(evaluator_run(evaluator, NULL, NULL, &episodes), STATUS_OK, "%s", error_message());
     Average reward = sweep_reward(fixture, NK_ACT_MEAN, NK_REWARD_REALISED, 400);
     double error = hypot(average_error(reward), episodes.value.standard_error);

@@ -11,7 +11,8 @@ typedef enum {
     NESTOR_CONDITION,      /* SCORE for data; with a stream, draw each missing value */
     NESTOR_FAST_CONDITION, /* CONDITION with no stream, and faster, approximate normal densities */
     NESTOR_FROM_NOISE,     /* compute each value from the standard normal in `given` */
-    NESTOR_LIST            /* take each value from `given`, and only record its distribution */
+    NESTOR_LIST,           /* take each value from `given`, and only record its distribution */
+    NESTOR_LOCATE          /* LIST with no report, for normal fields; see nestor_locate */
 } NestorMode;
 
 /* Reasons why a block cannot be used in some mode. */
@@ -199,6 +200,16 @@ NESTOR_INLINE void nestor_list_site(NestorContext *context, size_t field,
     context->fields[field] = value;
 }
 
+/* `sample` in LOCATE mode. residual[2][field_count] gets the mean and the sd of a normal or
+ * lognormal distribution, whatever its limits. Any other gets an sd of NaN. */
+NESTOR_INLINE void nestor_locate(NestorContext *context, size_t field,
+                                 NestorDistribution distribution) {
+    context->residual[field] = distribution.a;
+    context->residual[(size_t)context->field_count + field] =
+        nestor_is_normal(nestor_base(distribution)) ? distribution.b : NAN;
+    context->fields[field] = context->given[field];
+}
+
 /* Implements `sample`. Scoring starts from the same fields as simulation, and writes each value
  * when its `sample` is reached. So a block that reads a field before or after sampling it is scored
  * correctly. */
@@ -210,6 +221,10 @@ NESTOR_INLINE void nestor_sample(NestorContext *context, double *target,
         context->sampled[field] = 1;
     if (context->mode == NESTOR_LIST && is_field) {
         nestor_list_site(context, field, distribution, line);
+        return;
+    }
+    if (context->mode == NESTOR_LOCATE && is_field) {
+        nestor_locate(context, field, distribution);
         return;
     }
     bool valid = nestor_check_distribution(context, distribution, line);

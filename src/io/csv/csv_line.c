@@ -33,21 +33,27 @@ static size_t read_line(CsvLines *lines) {
     return length;
 }
 
-Status csv_next(Arena *arena, CsvLines *lines, Names *cells) {
-    *cells = (Names){0};
+Status csv_next_text(CsvLines *lines, const char **line) {
     size_t length = read_line(lines);
     if (length >= CSV_MAX_LINE)
         return BAD_INPUT(lines->location, "a line may hold at most %d bytes", CSV_MAX_LINE - 1);
     if (strlen(lines->line) != length)
         return BAD_INPUT(lines->location,
                          "this is not plain text; if it is UTF-16, send it as UTF-8");
-    const char *text = without_byte_order_mark(lines->line);
+    const char *text = *line = without_byte_order_mark(lines->line);
     const char *carriage_return = strchr(text, '\r');
     if (carriage_return && carriage_return[strspn(carriage_return, "\r")])
         return BAD_INPUT(lines->location,
                          "lines must end with a line feed, not only a carriage return");
 
-    Cells found = {arena, 0, ARENA_NEW(arena, const char *, length + 1)};
+    return STATUS_OK;
+}
+
+Status csv_next(Arena *arena, CsvLines *lines, Names *cells) {
+    *cells = (Names){0};
+    const char *text = "";
+    TRY(csv_next_text(lines, &text));
+    Cells found = {arena, 0, ARENA_NEW(arena, const char *, strlen(text) + 1)};
     struct csv_parser parser;
     csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI);
     /* Semicolons beside commas could mean decimal commas. Such a line is split at its commas, and

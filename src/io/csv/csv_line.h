@@ -18,6 +18,9 @@ typedef struct {
 
 CsvLines csv_lines(Arena *arena, FILE *file, const char *name);
 
+/* Reads the next line, which lasts until the one after. */
+Status csv_next_text(CsvLines *lines, const char **line);
+
 /* Reads the next line's cells, without quotes or surrounding spaces. The separator is a comma, or
  * else a semicolon or a tab. An empty line has no cells. After an error, the next call reads the
  * next line. */

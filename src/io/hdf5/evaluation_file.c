@@ -55,6 +55,8 @@ static void write_terms(H5Group group, const Run *run, const PolicyEvaluation *a
                      .first = (size_t)assessment->first,
                      .count = (size_t)assessment->count};
     h5_index_axis(group.writer, array.axes[0], 1, 1, (size_t)settings->evaluate.episodes);
+    if (assessment->goal == GOAL_VARIANCE)
+        array.path = h5_path(group, "variance_term");
     if (assessment->goal != GOAL_INFORMATION)
         h5_array(group.writer, array);
     array.stride = sizeof(NkBounds) / sizeof(double);

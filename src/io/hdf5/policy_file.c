@@ -1,5 +1,6 @@
 #include "io/hdf5/policy_file.h"
 
+#include "base/progress.h"
 #include "io/format_migration.h"
 #include "io/hdf5/action_space_file.h"
 
@@ -84,7 +85,7 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
                        &form.actions);
     h5_index_axis(writer, "/policy/weight", 0, 1, policy->weight_count);
     h5_vector(writer, "/policy/weights", "/policy/weight", ELEMENT_FLOAT, policy->weights);
-    if (form.kind != POLICY_STATIC) {
+    if (policy_kind_has_network(form.kind)) {
         for (int part = 0; part < 3; part++) {
             const Widths *widths = part_of(&form.shape, part);
             h5_integer_attribute(writer, "/policy",
@@ -103,7 +104,7 @@ void policy_write(H5Writer *writer, const Run *run, const Policy *policy) {
 
 void policy_read_arrays(H5Reader *reader, Policy *policy) {
     h5_read_array(reader, "/policy/weights", ELEMENT_FLOAT, policy->weights, policy->weight_count);
-    if (policy->spec.kind == POLICY_STATIC)
+    if (!policy_kind_has_network(policy->spec.kind))
         return;
     size_t inputs = (size_t)policy->input_count;
     h5_read_array(reader, "/policy/input_centre", ELEMENT_DOUBLE, policy->centre, inputs);
@@ -127,6 +128,7 @@ static PolicySpec read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored
     Names actions = stored->actions = h5_read_labels(reader, "/policy/action");
     int kind = names_find(names_until_null(policy_kind_names),
                           h5_read_text_attribute(reader, "/policy", "kind"));
+    kind = kind == POLICY_AUTO ? -1 : kind;
     h5_expect(reader, kind >= 0);
     PolicySpec form = {.kind = kind < 0 ? POLICY_STATIC : (PolicyKind)kind,
                        .observation_size = observations.count,
@@ -139,7 +141,7 @@ static PolicySpec read_form(H5Reader *reader, Arena *arena, StoredPolicy *stored
     form.unobserved_start = h5_read_integer(reader, "/policy", "blind_start", 0, 1);
     if (form.kind == POLICY_ATTENTION)
         form.attention = read_attention(reader, stored);
-    for (int part = 0; part < 3 && form.kind != POLICY_STATIC; part++) {
+    for (int part = 0; part < 3 && policy_kind_has_network(form.kind); part++) {
         Widths *widths = part_of(&form.shape, part);
         widths->count =
             h5_read_integer(reader, "/policy", arena_printf(arena, "%s_layers", part_names[part]),
@@ -183,7 +185,7 @@ static Status check_form(const Run *run, const char *path, const PolicySpec *for
                          "%s was trained with time.interval as %s; use that, or train again", path,
                          form->variable_interval ? action->elements.name[form->interval_action]
                                                  : "a number");
-    if (run->problem.horizon > form->horizon)
+    if (run->problem.horizon > form->horizon && form->kind != POLICY_LOOKAHEAD)
         return BAD_INPUT(run_location(run, "time.horizon"),
                          "%s was trained for %d steps; use no more than that, or train again", path,
                          form->horizon);
@@ -208,7 +210,24 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored) {
     if (h5_has(reader, support_paths[0]))
         policy->support = read_support(reader, arena, form.observation_size);
     stored->policy = policy;
+    stored->candidates = candidates_read(reader, arena, policy);
     return h5_intact(reader, advice);
+}
+
+Status policy_without_model(const char *path, const StoredPolicy *stored, const Policy **policy) {
+    const Candidates *candidates = &stored->candidates;
+    PolicyKind kind = candidates->best_without_model;
+    if (kind == POLICY_LOOKAHEAD)
+        return BAD_INPUT((Location){path, 0},
+                         "this policy is lookahead, which needs the model; use `nestor act "
+                         "RUN.yaml --policy %s`, or train another train.policy.kind",
+                         path);
+    *policy = kind == stored->policy->spec.kind ? stored->policy : candidates->fixed;
+    if (candidates->lookahead_lead > 0)
+        progress_note("%s: this is its %s policy. Lookahead scored better by %.3g, but needs the "
+                      "model; to get it, use `nestor act RUN.yaml --policy %s`",
+                      path, policy_kind_names[kind], candidates->lookahead_lead, path);
+    return STATUS_OK;
 }
 
 Status policy_bind(Run *run, const char *path, const StoredPolicy *stored) {

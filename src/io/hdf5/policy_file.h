@@ -2,8 +2,7 @@
 #ifndef IO_HDF5_POLICY_FILE_H
 #define IO_HDF5_POLICY_FILE_H
 
-#include "io/hdf5/h5_read.h"
-#include "policy/policy.h"
+#include "io/hdf5/candidates_file.h"
 
 void policy_write(H5Writer *writer, const Run *run, const Policy *policy);
 
@@ -16,10 +15,15 @@ typedef struct {
     Policy *policy;
     Names observations, actions;
     Names belief_fields; /* the fields of the inner particle set, for an attention policy */
+    Candidates candidates;
 } StoredPolicy;
 
 /* Collective. */
 Status policy_read(Arena *arena, const char *path, StoredPolicy *stored);
+
+/* Sets *policy to the best of the file's that needs no model, and notes if lookahead is clearly
+ * better. Refuses a file that holds lookahead alone. */
+Status policy_without_model(const char *path, const StoredPolicy *stored, const Policy **policy);
 
 /* Collective. Refuses a policy that was trained for other fields or bounds, or for a shorter
  * horizon. Adds the kernels that the policy needs to the run's problem. */

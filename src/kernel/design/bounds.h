@@ -7,8 +7,9 @@
 #define NK_DESIGN_BOUNDS_H
 
 #include "kernel/design/episode_likelihood.h"
-#include "kernel/design/ibis.h"
-#include "kernel/design/mixture.h"
+
+#include "kernel/design/estimates.h"
+#include "kernel/design/proposal.h"
 
 /* Sums over importance samples, each weighted by exp(log weight - max_log_weight). */
 typedef struct {
@@ -51,9 +52,8 @@ NESTOR_INLINE double nk_log_mean_weight(NkImportanceSums sums, double count) {
 }
 
 /* Scores scratch->proposed_unconstrained[unknowns][size], and adds the first `used` to the sums. */
-NESTOR_NOINLINE NkImportanceSums nk_add_proposed(const NkBoundsArgs *args,
-                                                 const NkInnerUpdate *update, NkImportanceSums sums,
-                                                 int size, int used) {
+NESTOR_NOINLINE NkImportanceSums nk_add_proposed(const NkBoundsArgs *args, NkInnerUpdate *update,
+                                                 NkImportanceSums sums, int size, int used) {
     const NkScratch *scratch = update->scratch;
     double *log_weight = scratch->new_weight;
     nk_constrain_proposals(update, size);
@@ -66,69 +66,6 @@ NESTOR_NOINLINE NkImportanceSums nk_add_proposed(const NkBoundsArgs *args,
     }
     return nk_add_samples(sums, log_weight, scratch->proposed_log_increment,
                           scratch->proposed_log_posterior, used);
-}
-
-/* Conditions on the observations one step at a time. Tempering cannot soften a likelihood of zero,
- * so this is used for data that rule out most particles. If one step rules out all of them, the set
- * is left wider than the posterior. */
-NESTOR_INLINE bool nk_ibis_by_steps(NkInnerUpdate *episode) {
-    NkInnerUpdate update = *episode;
-    for (update.last = episode->first; update.last <= episode->last; update.last++) {
-        update.first = update.last;
-        if (!nk_inner_score(&update))
-            return false;
-        if (!nestor_finite(nk_ibis_update(&update)))
-            break;
-    }
-    episode->stream = update.stream;
-    return true;
-}
-
-/* Conditions on the observations one step at a time, for a deterministic hidden state. */
-NESTOR_INLINE void nk_replay_by_steps(NkInnerUpdate *episode) {
-    NkInnerUpdate update = *episode;
-    for (update.last = 0; update.last <= episode->last; update.last++) {
-        nk_predict_and_score(&update);
-        if (!nestor_finite(nk_ibis_update(&update)))
-            break;
-    }
-    episode->stream = update.stream;
-}
-
-NESTOR_INLINE bool nk_condition_on_episode(NkInnerUpdate *update) {
-    NkParticleSet set = update->set;
-    if (update->replay_state) {
-        nk_replay_by_steps(update);
-        return true;
-    }
-    if (NK_HIDDEN_SIZE > 0) {
-        nk_filter_episode(update, NULL);
-        return true;
-    }
-    if (!nk_inner_score(update))
-        return false;
-    double possible = 0;
-    NK_LANES_SUM (lane, set.size, possible) {
-        possible += update->scratch->log_increment[lane] > -INFINITY ? 1.0 : 0.0;
-    }
-    if (possible < 0.5 * set.size)
-        return nk_ibis_by_steps(update);
-    nk_ibis_update(update);
-    return true;
-}
-
-/* Fits the proposal to the episode's data alone. The bounds hold only if it never sees the
- * truth. */
-NESTOR_INLINE bool nk_fit_proposal(NkInnerUpdate *update) {
-    NkParticleSet set = update->set;
-    nk_inner_from_prior(update, &update->stream);
-    nk_inner_condition_on_targets(update);
-    nk_fit_ellipsoid(nk_ellipsoid(update->scratch, NK_PRIOR_ELLIPSOID), set.unconstrained,
-                     set.weight, set.size, 1);
-    if (!nk_condition_on_episode(update))
-        return false;
-    nk_fit_mixture(update);
-    return true;
 }
 
 NESTOR_INLINE bool nk_sum_contrasts(const NkBoundsArgs *args, NkInnerUpdate *update,
@@ -223,8 +160,12 @@ NESTOR_INLINE double nk_floor_lower_term(double term) {
 
 /* I(targets; y) = I(all unknowns; y) - I(the others; y | targets). */
 NESTOR_INLINE NkBounds nk_subtract_bounds(NkBounds all, NkBounds others) {
-    NkBounds bounds = {all.lower - others.upper, all.upper - others.lower, all.spce - others.snmc,
-                       all.snmc - others.spce, all.log_prior};
+    NkBounds bounds = {all.lower - others.upper,
+                       all.upper - others.lower,
+                       all.spce - others.snmc,
+                       all.snmc - others.spce,
+                       all.log_prior,
+                       all.variational - others.upper};
     return bounds;
 }
 
@@ -232,28 +173,35 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
     const NkModelArgs *model = &args->model;
     const NkScratch scratch = nk_team_scratch(&args->scratch);
     const NkParameters *truth = NK_ROW((const NkParameters *)args->parameters, row, 2);
-    NkInnerUpdate update = {model,
-                            &scratch,
-                            nk_inner_set(args->set, nk_team_index(), args->particles),
-                            row,
-                            NK_FIRST_OBSERVED,
-                            nk_last_step(&model->paths, row),
-                            args->moves,
-                            NK_HIDDEN_SIZE > 0,
-                            args->given_targets ? truth->value : NULL,
-                            nk_trajectory_stream(model, NK_FOR_PROPOSAL, 0, row),
-                            0,
-                            nk_team_replay_state(args->replay_state, &scratch)};
+    NkInnerUpdate update = {
+        model,
+        &scratch,
+        nk_replicated_set(args->set, 2 * nk_team_index(), args->particles, nk_replicas(&scratch)),
+        row,
+        NK_FIRST_OBSERVED,
+        nk_last_step(&model->paths, row),
+        args->moves,
+        false,
+        args->given_targets ? truth->value : NULL,
+        nk_trajectory_stream(model, NK_FOR_PROPOSAL, 0, row),
+        0,
+        nk_team_replay_state(args->replay_state, &scratch),
+        args->runs > 1,
+        0};
     int size = update.set.size;
     NkTargetDensity density = nk_target_density(args, &update);
     NkImportanceSums contrasts = nk_empty_sums();
-    if (!nk_sum_contrasts(args, &update, &contrasts) || !nk_fit_proposal(&update))
+    if (!nk_sum_contrasts(args, &update, &contrasts) || !nk_fit_proposal(args, &update))
         return;
     NkImportanceSums samples = nk_empty_sums();
     for (int remaining = args->samples; remaining > 0; remaining -= size) {
         nk_draw_mixture(&scratch, &update.stream, scratch.proposed_unconstrained, size);
-        samples =
-            nk_add_proposed(args, &update, samples, size, remaining < size ? remaining : size);
+        int used = remaining < size ? remaining : size;
+        double earlier_max = samples.max_log_weight;
+        samples = nk_add_proposed(args, &update, samples, size, used);
+        if (args->estimates)
+            nk_add_to_estimates(args, &update, truth, used, samples.max_log_weight,
+                                remaining < args->samples ? earlier_max : -INFINITY);
     }
     NkImportanceSums with_truth = nk_add_truth(args, &update, samples);
     double log_p_true = scratch.proposed_log_increment[0];
@@ -270,7 +218,11 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
      * to its normalised weight. So their weighted mean log-likelihood can replace the truth's, with
      * far less variance. That is not valid for estimated likelihoods, and the upper bounds then
      * need an estimate that is biased upwards. */
-    bool exact = NK_HIDDEN_SIZE == 0 || args->replay_state;
+    bool exact = NK_HIDDEN_SIZE == 0 || args->state_particles == 0;
+    double share_of_samples =
+        samples.total * exp(samples.max_log_weight - with_truth.max_log_weight) / with_truth.total;
+    if (args->estimates && nk_is_leader())
+        nk_finish_estimates(args, row, samples.total, exact ? share_of_samples : 0);
     double log_p_true_upper =
         exact ? log_p_true : nk_estimate_log_likelihood(args, row, truth, true);
     double pooled = with_truth.log_likelihood / with_truth.total;
@@ -279,7 +231,8 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
         (exact ? pooled : log_p_true_upper) - nk_log_mean_weight(samples, args->samples),
         log_p_true - nk_log_mean_weight(contrasts_with_truth, args->contrasts + 1.0),
         log_p_true_upper - nk_log_mean_weight(contrasts, args->contrasts),
-        exact ? with_truth.log_prior / with_truth.total : scratch.proposed_log_posterior[0]};
+        exact ? with_truth.log_prior / with_truth.total : scratch.proposed_log_posterior[0],
+        log_p_true - scratch.new_weight[0]};
     bounds.lower += density.log_low;
     bounds.spce += density.log_low;
     bounds.lower = exact ? bounds.lower : nk_floor_lower_term(bounds.lower);

@@ -64,7 +64,11 @@ NESTOR_NOINLINE double nk_filter_episode(NkInnerUpdate *episode, const double *t
 NESTOR_INLINE double nk_estimate_log_likelihood(const NkBoundsArgs *args, int row,
                                                 const NkParameters *parameters, bool conditional) {
     const NkScratch scratch = nk_team_scratch(&args->state_scratch);
-    NkParticleSet set = nk_inner_set(args->state_set, nk_team_index(), args->state_particles);
+    double *memory = NK_ROW(args->state_set, nk_team_index(),
+                            nk_inner_set_length(NK_HIDDEN_SIZE, NK_UNKNOWNS, scratch.particles));
+    NkParticleSet set =
+        nk_inner_set(memory, 0, args->state_particles * (conditional ? NK_TRUTH_FILTER_FACTOR : 1));
+    nk_sync();
     NkInnerUpdate update = {&args->model,
                             &scratch,
                             set,
@@ -76,7 +80,9 @@ NESTOR_INLINE double nk_estimate_log_likelihood(const NkBoundsArgs *args, int ro
                             NULL,
                             nk_trajectory_stream(&args->model, NK_FOR_MOVES, conditional, row),
                             0,
-                            NULL};
+                            NULL,
+                            false,
+                            0};
     for (int i = 0; i < NK_UNKNOWNS; i++)
         nk_fill(NK_ROW(set.value, i, set.size), parameters->value[nk_unknown_index[i]], set.size);
     nk_fill(set.weight, 1.0 / set.size, set.size);
@@ -86,7 +92,7 @@ NESTOR_INLINE double nk_estimate_log_likelihood(const NkBoundsArgs *args, int ro
 
 /* Sets at least the first `used` entries of log_likelihood[count], for the parameters
  * value[unknowns][count]. Overwrites scratch->log_ratio. */
-NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, const NkInnerUpdate *update,
+NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, NkInnerUpdate *update,
                                           double *value, int count, int used,
                                           double *log_likelihood) {
     int row = update->row;
@@ -97,7 +103,7 @@ NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, const NkInne
                        particles, log_likelihood);
         return;
     }
-    if (update->replay_state) {
+    if (args->state_particles == 0) {
         NkParticleSet set = {count, update->replay_state, NULL, value, log_likelihood, NULL, 1};
         double *log_increment = update->scratch->log_ratio;
         nk_replay(update, set, log_increment);

@@ -65,6 +65,7 @@ NK_STAGE double nk_ibis_update(NkInnerUpdate *update) {
     NK_LANES (lane, set.size) {
         set.log_posterior[lane] += log_increment[lane];
     }
+    update->log_evidence += log_evidence;
     return information;
 }
 

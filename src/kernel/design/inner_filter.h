@@ -2,25 +2,28 @@
 #ifndef NK_DESIGN_INNER_FILTER_H
 #define NK_DESIGN_INNER_FILTER_H
 
+#include "kernel/design/features.h"
 #include "kernel/design/replay.h"
 #include "kernel/design/rewards.h"
 
 NESTOR_INLINE NkInnerUpdate nk_inner_update(const NkInnerFilterArgs *args, const NkScratch *scratch,
                                             int row) {
     int step = args->model.step;
-    NkInnerUpdate update = {&args->model,
-                            scratch,
-                            nk_inner_set(args->sets, row, args->particles),
-                            row,
-                            step,
-                            step,
-                            args->moves,
-                            args->jitters,
-                            args->known_targets ? NK_ROW(args->known_targets, row, NK_PARAMS_SIZE)
-                                                : NULL,
-                            nk_trajectory_stream(&args->model, NK_FOR_MOVES, step, row),
-                            0,
-                            nk_team_replay_state(args->replay_state, scratch)};
+    NkInnerUpdate update = {
+        &args->model,
+        scratch,
+        nk_replicated_set(args->sets, row, args->particles, nk_replicas(scratch)),
+        row,
+        step,
+        step,
+        args->moves,
+        args->jitters,
+        args->known_targets ? NK_ROW(args->known_targets, row, NK_PARAMS_SIZE) : NULL,
+        nk_trajectory_stream(&args->model, NK_FOR_MOVES, step, row),
+        0,
+        nk_team_replay_state(args->replay_state, scratch),
+        false,
+        0};
     return update;
 }
 
@@ -117,6 +120,12 @@ NESTOR_INLINE void nk_inner_filter_reward(const NkInnerFilterArgs *args,
     NkRewardTotals gain = {rewarded ? nk_mean_reward(update) : 0,
                            args->information_weight * information,
                            args->information_weight * realised};
+    if (args->features > 0 && args->model.step > 0) {
+        /* The earlier steps' gains add up to 1 less the variance that they left. */
+        double left = nk_mean_variance(update, args->feature, args->features);
+        gain.information = gain.realised =
+            nk_is_leader() ? 1 - left - args->rewards.totals[update->row].information : 0;
+    }
     if (nk_is_leader())
         nk_add_reward(&args->rewards, &args->model, update->row, gain);
 }

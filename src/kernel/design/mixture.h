@@ -19,9 +19,31 @@ NESTOR_INLINE double nk_mixture_weight(int component) {
     return component == NK_PRIOR_ELLIPSOID ? 0.02 : 0.32 / NK_LOCAL_ELLIPSOIDS;
 }
 
-/* Gives equal weight to the fifth of the set, roughly, that is nearest to particle `centre`.
- * Distance is measured by the prior's covariance, since separate modes look close under the set's
- * own. */
+NESTOR_INLINE double nk_count_within(const double *distance, double radius, int size) {
+    double count = 0;
+    NK_LANES_SUM (lane, size, count) {
+        count += distance[lane] <= radius ? 1.0 : 0.0;
+    }
+    return count;
+}
+
+/* The least squared distance, roughly, that holds `count` particles. */
+NESTOR_NOINLINE double nk_radius_for(const double *distance, double count, int size) {
+    double low = 0x1p-100;
+    double high = 0x1p28;
+    for (int i = 0; i < 11; i++) {
+        double trial = sqrt(low * high);
+        if (nk_count_within(distance, trial, size & -NK_VECTOR) < count)
+            low = trial;
+        else
+            high = trial;
+    }
+    return high;
+}
+
+/* Gives equal weight to the fifth of the set, roughly, that is nearest to particle `centre`, or to
+ * fewer if those lie apart from the rest. Distance is measured by the prior's covariance, since
+ * separate modes look close under the set's own. */
 NESTOR_INLINE void nk_neighbour_weights(const NkInnerUpdate *update, int centre, double *weight) {
     NkParticleSet set = update->set;
     const NkScratch *scratch = update->scratch;
@@ -33,23 +55,10 @@ NESTOR_INLINE void nk_neighbour_weights(const NkInnerUpdate *update, int centre,
     double *distance = scratch->log_ratio;
     nk_mahalanobis(metric, set.unconstrained, scratch->random, distance, set.size);
 
-    double low = 0x1p-100;
-    double radius = 0x1p28;
-    double inside = set.size;
-    for (int i = 0; i < 11; i++) {
-        double trial = sqrt(low * radius);
-        double count = 0;
-        NK_LANES_SUM (lane, set.size, count) {
-            count += distance[lane] <= trial ? 1.0 : 0.0;
-        }
-        if (count < 0.2 * set.size) {
-            low = trial;
-        } else {
-            radius = trial;
-            inside = count;
-        }
-    }
-    double equal_weight = 1 / inside;
+    double core =
+        nk_radius_for(distance, nestor_max(0.03 * set.size, 2 * NK_UNKNOWNS + 4), set.size);
+    double radius = nestor_min(nk_radius_for(distance, 0.2 * set.size, set.size), 100 * core);
+    double equal_weight = 1 / nk_count_within(distance, radius, set.size);
     NK_LANES (lane, set.size) {
         weight[lane] = distance[lane] <= radius ? equal_weight : 0;
     }
@@ -61,13 +70,22 @@ NESTOR_INLINE void nk_fit_mixture(NkInnerUpdate *update) {
     const NkScratch *scratch = update->scratch;
     nk_fit_ellipsoid(nk_ellipsoid(scratch, NK_GLOBAL_ELLIPSOID), set.unconstrained, set.weight,
                      set.size, 1);
-    int *centre = scratch->ancestor;
-    nk_systematic_resample(set.weight, set.size, nestor_random_uniform(&update->stream), centre,
-                           NK_LOCAL_ELLIPSOIDS);
+    /* Each centre is drawn mostly from the particles that no neighbourhood holds yet. */
+    double *uncovered = scratch->log_increment;
+    nk_copy(uncovered, set.weight, set.size);
     for (int i = 0; i < NK_LOCAL_ELLIPSOIDS; i++) {
-        nk_neighbour_weights(update, centre[i], scratch->new_weight);
+        int centre = nk_draw_index(uncovered, set.size, nestor_random_uniform(&update->stream));
+        nk_neighbour_weights(update, centre, scratch->new_weight);
         nk_fit_ellipsoid(nk_ellipsoid(scratch, NK_FIRST_LOCAL_ELLIPSOID + i), set.unconstrained,
                          scratch->new_weight, set.size, 1.3);
+        double total = 0;
+        NK_LANES_SUM (lane, set.size, total) {
+            uncovered[lane] *= scratch->new_weight[lane] > 0 ? 0.01 : 1;
+            total += uncovered[lane];
+        }
+        NK_LANES (lane, set.size) {
+            uncovered[lane] /= total;
+        }
     }
 }
 

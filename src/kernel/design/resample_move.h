@@ -9,6 +9,7 @@
 
 /* Sweeps stop once the number of accepted moves reaches this fraction of the set's size. */
 #define NK_TARGET_MOVED 0.6
+#define NK_THOROUGH_TARGET_MOVED 2.0
 
 NESTOR_INLINE bool nk_uses_jitter(const NkInnerUpdate *update) {
     return NK_HIDDEN_SIZE == 0 && update->jitters;
@@ -23,8 +24,8 @@ NESTOR_INLINE void nk_keep_accepted(double *values, const double *proposal, cons
     }
 }
 
-/* Sets the proposals' log posteriors and log increments. A hidden state must be deterministic. */
-NESTOR_INLINE void nk_score_proposals(const NkInnerUpdate *update, int size) {
+/* Sets the proposals' log posteriors and log increments. */
+NESTOR_INLINE void nk_score_proposals(NkInnerUpdate *update, int size) {
     const NkScratch *scratch = update->scratch;
     nk_constrain_proposals(update, size);
     if (NK_HIDDEN_SIZE > 0) {
@@ -80,7 +81,7 @@ NK_STAGE double nk_accept_proposals(NkInnerUpdate *update, double exponent) {
         nk_keep_accepted(NK_ROW(set.value, i, size), NK_ROW(scratch->proposed_value, i, size),
                          accepted, size);
     }
-    for (int i = 0; i < NK_HIDDEN_SIZE; i++)
+    for (int i = 0; i < nk_replicas(scratch) * NK_HIDDEN_SIZE; i++)
         nk_keep_accepted(NK_ROW(set.state, i, size), NK_ROW(update->replay_state, i, size),
                          accepted, size);
     nk_keep_accepted(set.log_posterior, scratch->proposed_log_posterior, accepted, size);
@@ -97,11 +98,14 @@ NK_STAGE void nk_rejuvenate(NkInnerUpdate *update, double exponent) {
 
     double moved = 0;
     int sweeps = nk_uses_jitter(update) ? 1 : update->moves;
-    for (int sweep = 0; sweep < sweeps && moved < NK_TARGET_MOVED; sweep++) {
+    double target = update->thorough ? NK_THOROUGH_TARGET_MOVED : NK_TARGET_MOVED;
+    for (int sweep = 0; sweep < sweeps && moved < target; sweep++) {
         if (nk_uses_jitter(update))
             nk_propose_jitter(update, ellipsoid);
         else if (sweep == 0)
             nk_propose_independent(update, ellipsoid);
+        else if (update->thorough)
+            nk_propose_varied_differences(update, sweep % 4 == 2);
         else
             nk_propose_differences(update);
         moved += nk_accept_proposals(update, exponent);

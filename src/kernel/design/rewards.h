@@ -5,15 +5,20 @@
 
 #include "kernel/model/blocks.h"
 
+/* Any change between unordered choices counts as 1, and the first choice as none. */
+NESTOR_INLINE double nk_squared_change(NkActionRange range, double before, double after,
+                                       bool is_first) {
+    return range.kind == NK_CHOICES ? !is_first && after != before
+                                    : (after - before) * (after - before);
+}
+
 /* The squared norm of the latest change in the action. The action before the first is taken as
- * 0. Any change between unordered choices counts as 1, and the first choice as none. */
+ * 0. */
 NESTOR_INLINE double nk_slew(const NkPaths *paths, const NkActionRange *range, int row, int step) {
     double total = 0;
-    for (int i = 0; i < NK_ACTION_SIZE; i++) {
-        double before = step > 1 ? nk_action(paths, row, step - 2)[i] : 0;
-        double change = nk_action(paths, row, step - 1)[i] - before;
-        total += range[i].kind == NK_CHOICES ? step > 1 && change != 0 : change * change;
-    }
+    for (int i = 0; i < NK_ACTION_SIZE; i++)
+        total += nk_squared_change(range[i], step > 1 ? nk_action(paths, row, step - 2)[i] : 0,
+                                   nk_action(paths, row, step - 1)[i], step == 1);
     return total;
 }
 

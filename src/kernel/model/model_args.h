@@ -127,6 +127,10 @@ typedef struct {
     double *residual;   /* [observed fields][particles] */
     double *gram;       /* [observed fields][observed fields] */
     double *ellipsoids; /* [NK_ELLIPSOIDS][nk_ellipsoid_length(unknowns)] */
+    /* The hidden states in each particle. With more than one, a particle is a filter of its own. */
+    int replicas;
+    double *replica_weight; /* [replicas][particles] if there are several */
+    double *replica_state;  /* [replicas][hidden fields][particles] likewise */
 } NkScratch;
 
 /* NK_ELLIPSOIDS is the most that a kernel fits at once. Each has a mean, a Cholesky factor and a
@@ -180,6 +184,14 @@ typedef struct {
     double *log_potential;  /* [horizon][rows] tempering x reward is added; or NULL */
 } NkRewardAccumulator;
 
+/* A function of a particle whose posterior covariance a design seeks to shrink. */
+typedef enum { NK_VALUE, NK_UNCONSTRAINED, NK_LOGARITHM, NK_INDICATOR } NkFeatureKind;
+typedef struct {
+    NkFeatureKind kind;
+    int source;      /* an unknown, or the number of unknowns plus an element of DERIVED */
+    double argument; /* NK_VALUE: the sd of its prior. NK_INDICATOR: the category */
+} NkFeature;
+
 /* The arguments of an inner filter, which runs inside each trajectory. One filter of a trajectory
  * draws each observation from its predictive distribution, and earns the model's REWARD. Any others
  * condition on those observations. */
@@ -198,9 +210,12 @@ typedef struct {
     /* [rows][parameters] the targets' values, if this filter draws them and treats them as known.
      * Otherwise NULL. */
     double *known_targets;
-    /* [scratch.teams][hidden fields][particles] if the hidden state is deterministic, so that the
-     * moves replay it. Otherwise NULL. */
+    /* [scratch.teams][scratch.replicas][hidden fields][particles] if the moves replay the hidden
+     * state. Otherwise NULL. */
     double *replay_state;
+    /* If there are features, the fall in their mean variance is rewarded instead of information. */
+    int features;
+    const NkFeature *feature; /* [features] */
 } NkInnerFilterArgs;
 
 /* The traits of a model that the audit sets, as bit flags. */
@@ -236,8 +251,21 @@ typedef struct {
 typedef struct {
     double lower, upper; /* importance-sampled */
     double spce, snmc;
-    double log_prior; /* its posterior mean, whose average over episodes is -(prior entropy) */
+    double log_prior;   /* its posterior mean, whose average over episodes is -(prior entropy) */
+    double variational; /* a lower bound that needs no likelihood, only the proposal */
 } NkBounds;
+
+/* One episode's estimate of an unknown or a derived quantity, by its posterior mean. */
+typedef struct {
+    double squared_error, sd;
+    double covered; /* 1 if the central 95% interval holds the truth, and otherwise 0 */
+} NkEstimate;
+
+/* Weighted sums of importance samples' deviations from the truth. */
+typedef struct {
+    double first, second; /* moments */
+    double below, above;
+} NkDeviations;
 
 /* The fewest equal transitions that cover the interval and are no longer than `max_step`, allowing
  * for its rounding. */
@@ -250,11 +278,14 @@ typedef struct {
     NkModelArgs model;
     NkScratch scratch;
     int particles, moves, samples, contrasts;
-    bool given_targets;          /* bound the information given the targets, and subtract it */
+    int runs;           /* the fewest samplers whose particles are pooled to fit the proposal */
+    bool given_targets; /* bound the information given the targets, and subtract it */
     const double *unconstrained; /* as in NkEpisodeArgs */
     const double *parameters;    /* as in NkEpisodeArgs */
-    double *set;                 /* [scratch.teams][nk_inner_set_length] workspace */
+    double *set;                 /* [scratch.teams][2][nk_inner_set_length] workspace */
     NkBounds *bounds;            /* [rows] */
+    NkEstimate *estimates;       /* [rows][NK_ESTIMATES] or NULL */
+    NkDeviations *deviations;    /* [scratch.teams][NK_ESTIMATES] workspace */
     double *replay_state;        /* as in NkInnerFilterArgs */
     /* If the hidden state is random, a separate particle filter estimates each likelihood. */
     int state_particles;
@@ -262,5 +293,8 @@ typedef struct {
     NkScratch state_scratch;
     double *state_set; /* [scratch.teams][nk_inner_set_length] workspace */
 } NkBoundsArgs;
+
+/* The one filter that scores the truth for the upper bounds has this many times the particles. */
+enum { NK_TRUTH_FILTER_FACTOR = 16 };
 
 #endif

@@ -69,4 +69,22 @@ NESTOR_INLINE double nk_action_at(const NkActionSpace *space, int action, double
     return level > -1 && value > range.low ? value : range.low;
 }
 
+/* A level at which nk_action_at gives this value, or the nearest that it can. */
+NESTOR_INLINE double nk_level_of(const NkActionSpace *space, int action, double value) {
+    NkActionRange range = space->range[action];
+    int option = 0;
+    while (option < range.options - 1 && space->option[range.first_option + option] < value)
+        option++;
+    if (range.options > 0)
+        return (2 * option + 1.0) / range.options - 1;
+    if (range.scale == NK_UNBOUNDED)
+        return value / range.high;
+    double margin = range.kind == NK_INTEGER ? 0.5 : 0;
+    double low = range.low - margin;
+    double high = range.high + margin;
+    double fraction = range.scale == NK_LOG_SCALE ? log(value / low) / log(high / low)
+                                                  : (value - low) / (high - low);
+    return fraction > 0 ? nestor_min(2 * fraction - 1, 1) : -1;
+}
+
 #endif

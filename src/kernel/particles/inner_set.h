@@ -20,15 +20,18 @@ typedef struct {
     const double *known_targets; /* [parameters] the targets' values, or NULL if they are unknown */
     NestorStream stream;
     double max_increment; /* the largest scratch->log_increment, once the steps are scored */
-    /* [hidden fields][size] the proposals' states, if the state is deterministic; otherwise
+    /* [replicas][hidden fields][size] the proposals' states, if they are replayed; otherwise
      * NULL. */
     double *replay_state;
+    bool thorough; /* more moves, of more sizes, for a posterior with ridges or several modes */
+    double log_evidence; /* nk_ibis_update adds each update's */
 } NkInnerUpdate;
 
 /* This team's part of the workspace. */
 NESTOR_INLINE NkScratch nk_team_scratch(const NkScratch *all) {
     size_t team = (size_t)nk_team_index();
     size_t lanes = team * (size_t)all->particles;
+    size_t replicated = all->replicas > 1 ? (size_t)all->replicas : 0;
     NkScratch part = {1,
                       all->particles,
                       all->log_increment + lanes,
@@ -42,15 +45,24 @@ NESTOR_INLINE NkScratch nk_team_scratch(const NkScratch *all) {
                       all->ancestor + lanes + team,
                       all->residual + lanes * NK_OBSERVED_SIZE,
                       all->gram + team * NK_OBSERVED_SIZE * NK_OBSERVED_SIZE,
-                      all->ellipsoids + team * NK_ELLIPSOIDS * nk_ellipsoid_length(NK_UNKNOWNS)};
+                      all->ellipsoids + team * NK_ELLIPSOIDS * nk_ellipsoid_length(NK_UNKNOWNS),
+                      all->replicas,
+                      all->replica_weight + lanes * replicated,
+                      all->replica_state + lanes * replicated * NK_HIDDEN_SIZE};
     return part;
 }
 
-/* A view of set `index` in an array of inner particle sets. */
-NESTOR_INLINE NkParticleSet nk_inner_set(double *sets, int index, int size) {
-    double *memory = NK_ROW(sets, index, nk_inner_set_length(NK_HIDDEN_SIZE, NK_UNKNOWNS, size));
+NESTOR_INLINE int nk_replicas(const NkScratch *scratch) {
+    return NK_HIDDEN_SIZE > 0 && NK_UNKNOWNS > 0 ? scratch->replicas : 1;
+}
+
+/* A view of set `index` in an array of inner particle sets, whose states are
+ * [replicas][hidden fields][size]. */
+NESTOR_INLINE NkParticleSet nk_replicated_set(double *sets, int index, int size, int replicas) {
+    int state_rows = replicas * NK_HIDDEN_SIZE;
+    double *memory = NK_ROW(sets, index, nk_inner_set_length(state_rows, NK_UNKNOWNS, size));
     size &= -NK_VECTOR; /* no change, but lets the compiler drop the loops' scalar tails */
-    double *unconstrained = NK_ROW(memory, NK_HIDDEN_SIZE, size);
+    double *unconstrained = NK_ROW(memory, state_rows, size);
     NkParticleSet set = {size,
                          memory,
                          unconstrained,
@@ -59,6 +71,10 @@ NESTOR_INLINE NkParticleSet nk_inner_set(double *sets, int index, int size) {
                          NK_ROW(unconstrained, 2 * NK_UNKNOWNS + 1, size),
                          1};
     return set;
+}
+
+NESTOR_INLINE NkParticleSet nk_inner_set(double *sets, int index, int size) {
+    return nk_replicated_set(sets, index, size, 1);
 }
 
 NESTOR_INLINE NkParameterParticles nk_parameter_particles(const double *value, int count) {

@@ -112,4 +112,52 @@ NESTOR_INLINE void nk_propose_differences(NkInnerUpdate *update) {
     nk_fill(scratch->log_ratio, 0, size);
 }
 
+/* As nk_propose_differences, with steps spread on a log scale, and often in only some of the
+ * coordinates. Short steps follow a curved ridge, and whole ones jump between modes. Differences
+ * `of_prior` draws reach what the set has lost. Each pair is at the same random offsets from its
+ * particle, so that the loops vectorise. */
+NESTOR_NOINLINE void nk_propose_varied_differences(NkInnerUpdate *update, bool of_prior) {
+    const NkScratch *scratch = update->scratch;
+    const int size = update->set.size & -NK_VECTOR;
+    const uint64_t seed = nestor_random_seed(&update->stream);
+    const int head = 1 + (int)(nestor_uniform64(nk_splitmix_at(seed, -1)) * (size - 1));
+    const int tail = 1 + (int)(nestor_uniform64(nk_splitmix_at(seed, -2)) * (size - 1));
+    const double depth = of_prior ? 2.5 : 4.0;
+    const double least_share = of_prior ? 0 : 0.3;
+    double *step = scratch->random;
+    double *share = step + size;
+    double *twice = share + size;
+    /* A few draws give differences enough, and some priors are slow to draw from. */
+    const int sources = of_prior && size > 2 * NK_VECTOR ? 2 * NK_VECTOR : size;
+    const double *source = of_prior ? scratch->proposed_value : update->set.unconstrained;
+    if (of_prior)
+        nk_draw_prior(&update->model->problem, &update->stream, scratch->proposed_value, sources);
+    nk_sync();
+    NK_MODEL_LANES (lane, size) {
+        uint64_t word = nk_splitmix_at(seed, lane);
+        double length =
+            nestor_exp_weight_float((float)(0.5 - depth * nestor_uniform32((uint32_t)word)));
+        step[lane] = length < 1 ? length : 1;
+        share[lane] =
+            least_share + (of_prior ? 0.7 : 1.4) * nestor_uniform32((uint32_t)(word >> 32));
+    }
+    for (int i = 0; i < NK_UNKNOWNS; i++) {
+        const double *row = NK_ROW(update->set.unconstrained, i, size);
+        double *proposal = NK_ROW(scratch->proposed_unconstrained, i, size);
+        for (int first = 0; first < 2 * size; first += sources)
+            nk_copy(twice + first, NK_ROW(source, i, sources),
+                    sources < 2 * size - first ? sources : 2 * size - first);
+        nk_sync();
+        NK_MODEL_LANES (lane, size) {
+            double uniform = nestor_uniform64(nk_splitmix_at(seed, (i + 1) * size + lane));
+            double moves =
+                (lane + head) % NK_AT_LEAST_ONE(NK_UNKNOWNS) == i || uniform < share[lane] ? 1 : 0;
+            proposal[lane] =
+                row[lane] + moves * step[lane] * (twice[lane + head] - twice[lane + tail]);
+        }
+        nk_sync();
+    }
+    nk_fill(scratch->log_ratio, 0, size);
+}
+
 #endif

@@ -1,4 +1,5 @@
 /* `evaluate`: evaluates a policy and the baselines on fresh episodes. */
+#include "config/defaults.h"
 #include "io/checkpoint.h"
 #include "io/hdf5/evaluation_file.h"
 #include "io/hdf5/policy_file.h"
@@ -16,7 +17,7 @@ static bool has_baseline(const Run *run, Baseline baseline) {
 
 typedef struct {
     const PolicySession *session;
-    const Policy *policy;
+    const StoredPolicy *stored;
 } ReserveContext;
 
 static void reserve(Memory *counter, const void *context) {
@@ -27,19 +28,29 @@ static void reserve(Memory *counter, const void *context) {
     if (beliefs_are_possible(&run->problem))
         beliefs_create(counter, &run->problem, (InnerFilterKind)run->settings.train.method,
                        run->settings.evaluate.episodes);
-    if (inputs->policy)
-        policy_session_evaluator(session, counter, (ActionRule){NK_ACT_MEAN, inputs->policy});
+    const StoredPolicy *stored = inputs->stored;
+    if (stored->policy)
+        policy_session_reserve_evaluation(
+            session, counter, policy_session_winner(session, stored->policy, &stored->candidates));
+    if (has_baseline(run, BASELINE_LOOKAHEAD))
+        policy_session_reserve_evaluation(
+            session, counter, policy_session_lookahead(session, run->arena, (LookaheadSizes){0}));
     for (int i = has_baseline(run, BASELINE_RANDOM) + has_baseline(run, BASELINE_PRBS); i > 0; i--)
-        policy_session_evaluator(session, counter, (ActionRule){NK_ACT_RANDOM, NULL});
+        policy_session_reserve_evaluation(session, counter, (ActionRule){.mode = NK_ACT_RANDOM});
     if (has_baseline(run, BASELINE_STATIC))
         policy_session_reserve_training(session, counter, POLICY_STATIC);
 }
 
-static Workload workload_of(const PolicySession *session, const Policy *policy) {
-    int policies = __builtin_popcount(session->run->settings.evaluate.baselines) + (policy != NULL);
-    return (Workload){{has_baseline(session->run, BASELINE_STATIC)
-                           ? policy_session_training_work(session, POLICY_STATIC)
-                           : (Work){0},
+static Workload workload_of(const PolicySession *session, const Policy *policy, bool looks_ahead) {
+    const Run *run = session->run;
+    int policies = __builtin_popcount(run->settings.evaluate.baselines) + (policy != NULL);
+    Work training = has_baseline(run, BASELINE_STATIC)
+                        ? policy_session_training_work(session, POLICY_STATIC)
+                        : (Work){0};
+    Work lookahead = looks_ahead
+                         ? policy_session_lookahead_work(session, run->settings.evaluate.episodes)
+                         : (Work){0};
+    return (Workload){{training.core_seconds > lookahead.core_seconds ? training : lookahead,
                        policy_session_evaluation_work(session, policies)}};
 }
 
@@ -59,16 +70,21 @@ static Status evaluate(const PolicySession *session, ActionRule rule, const char
     result->name = name;
     result->key = arena_printf(arena, is_baseline ? "baselines.%s" : "%s", name);
     result->group = arena_printf(arena, is_baseline ? "/baselines/%s" : "/%s", name);
-    return policy_session_evaluate(session, arena, rule, arena_printf(arena, "evaluating %s", name),
-                                   &result->assessment);
+    EvaluationRequest request = {arena_printf(arena, "evaluating %s", name),
+                                 session->run->settings.evaluate.episodes, false};
+    return policy_session_evaluate(session, arena, rule, request, &result->assessment);
 }
 
-static Status evaluate_all(const PolicySession *session, const Policy *policy,
+static Status evaluate_all(const PolicySession *session, const StoredPolicy *stored,
                            const Policy *static_policy, EvaluationResults *results) {
     const ActionRule rules[BASELINE_COUNT] = {
-        {NK_ACT_RANDOM, NULL}, {NK_ACT_PRBS, NULL}, {NK_ACT_MEAN, static_policy}};
-    if (policy)
-        TRY(evaluate(session, (ActionRule){NK_ACT_MEAN, policy}, "policy", false, results));
+        {.mode = NK_ACT_RANDOM},
+        {.mode = NK_ACT_PRBS},
+        {NK_ACT_MEAN, .policy = static_policy},
+        policy_session_lookahead(session, session->run->arena, stored->candidates.sizes)};
+    if (stored->policy)
+        TRY(evaluate(session, policy_session_winner(session, stored->policy, &stored->candidates),
+                     "policy", false, results));
     for (Baseline baseline = 0; baseline < BASELINE_COUNT; baseline++)
         if (has_baseline(session->run, baseline))
             TRY(evaluate(session, rules[baseline], baseline_names[baseline], true, results));
@@ -97,7 +113,8 @@ static void report_better_baseline(Summary *summary, const EvaluationResults *re
     double max_shortfall = 0;
     for (int i = 1; i < results->count; i++) {
         Estimate baseline = results->policy[i].assessment.value;
-        double shortfall = baseline.mean - policy.mean;
+        double shortfall = (baseline.mean - policy.mean) *
+                           (results->policy[i].assessment.goal == GOAL_VARIANCE ? -1 : 1);
         double margin = fmax(3 * hypot(policy.standard_error, baseline.standard_error),
                              0.02 * fabs(baseline.mean));
         if (shortfall > margin && shortfall > max_shortfall) {
@@ -109,10 +126,10 @@ static void report_better_baseline(Summary *summary, const EvaluationResults *re
         return;
     summary_text(summary, "policy.beaten_by", best->name);
     summary_line(summary,
-                 "\nThe policy scores %.3g less than the %s baseline, so its training probably "
+                 "\nThe policy scores %.3g worse than the %s baseline, so its training probably "
                  "ended early or in a\n"
                  "local optimum. Train again with another --seed, more train.iterations, or "
-                 "train.policy.kind: static.",
+                 "train.policy.kind: auto.",
                  max_shortfall, best->name);
 }
 
@@ -129,22 +146,35 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
     if (!policy && !run.settings.evaluate.baselines)
         return BAD_INPUT(run_location(&run, "evaluate.baselines"),
                          "there is nothing to evaluate; give --policy, or name a baseline");
+    bool policy_looks_ahead = policy && stored.candidates.winner == POLICY_LOOKAHEAD;
+    bool looks_ahead = policy_looks_ahead || has_baseline(&run, BASELINE_LOOKAHEAD);
+    if (looks_ahead) {
+        policy_session_want_lookahead(&session);
+        defaults_for_lookahead(&run.settings);
+    }
+    /* `all` stands for those baselines that the model admits. */
+    session.wants_lookahead =
+        policy_looks_ahead ||
+        (looks_ahead && run.settings.evaluate.baselines != (1U << BASELINE_COUNT) - 1);
     TRY(output_claim(&run, "h5", &path));
     checkpoint_keep_method(&run, path);
     TRY(placement_choose(
         &run, (ResourceRequest){.reserve = reserve,
-                                .context = &(ReserveContext){&session, policy},
-                                .workload = workload_of(&session, policy),
+                                .context = &(ReserveContext){&session, &stored},
+                                .workload = workload_of(&session, policy, looks_ahead),
                                 .sections = (const char *const[]){"time", "evaluate", "train",
                                                                   "islands", NULL}}));
     TRY(policy_session_audit(&session));
+    if (has_baseline(&run, BASELINE_LOOKAHEAD) &&
+        policy_session_admit_lookahead(&session) != STATUS_OK)
+        run.settings.evaluate.baselines &= ~(1U << BASELINE_LOOKAHEAD);
     policy_session_count_failures(&session);
 
     const Policy *static_policy = NULL;
     TRY(has_baseline(&run, BASELINE_STATIC) ? train_static_baseline(&session, path, &static_policy)
                                             : STATUS_OK);
     EvaluationResults results = {0};
-    TRY(evaluate_all(&session, policy, static_policy, &results));
+    TRY(evaluate_all(&session, &stored, static_policy, &results));
     TRY(filter_beliefs(&session, &results));
     TRY(evaluation_write(&run, path, &results));
     if (static_policy)
@@ -153,9 +183,12 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
     evaluation_report_heading(summary, &run);
     for (const EvaluatedPolicy *result = results.policy; result < results.policy + results.count;
          result++)
-        evaluation_report_row(summary, result->key, result->name, &result->assessment);
-    if (policy)
+        evaluation_report_row(summary, &run, result->key, result->name, &result->assessment);
+    evaluation_report_accuracy(summary, &run, &results.policy[0].assessment);
+    if (policy) {
+        summary_text(summary, "policy.kind", policy_kind_names[stored.candidates.winner]);
         report_better_baseline(summary, &results);
+    }
     policy_session_report_failures(&session, summary);
     summary_finish(summary, run.backend, path);
     return STATUS_OK;

@@ -50,7 +50,9 @@ static Status export_policy(Arena *arena, const NestorOptions *options, Summary 
                             const char *path) {
     StoredPolicy stored;
     TRY(policy_read(arena, path, &stored));
-    if (stored.policy->spec.kind == POLICY_ATTENTION)
+    const Policy *policy = NULL;
+    TRY(policy_without_model(path, &stored, &policy));
+    if (policy->spec.kind == POLICY_ATTENTION)
         return BAD_INPUT(
             (Location){path, 0},
             "this policy reads a belief, which needs the model, so it cannot be exported; "
@@ -63,7 +65,7 @@ static Status export_policy(Arena *arena, const NestorOptions *options, Summary 
     const char *header = arena_printf(arena, "%.*sh", (int)strlen(source) - 1, source);
     TRY(output_claim_path(arena, options, source));
     TRY(output_claim_path(arena, options, header));
-    PolicyExport exported = {stored.policy, identifier(arena, path_name(source)), path_name(header),
+    PolicyExport exported = {policy, identifier(arena, path_name(source)), path_name(header),
                              stored.observations, stored.actions};
     TRY(comm_agree(comm_is_root() ? write_both(arena, &exported, source, header, options->force)
                                   : STATUS_OK));

@@ -7,7 +7,7 @@
 #include "io/output.h"
 #include "model/fault.h"
 #include "session/commands/commands.h"
-#include "session/placement.h"
+#include "session/policy_session.h"
 #include "session/run_reader.h"
 #include "session/step_cuts.h"
 
@@ -20,23 +20,22 @@ typedef struct {
     NkFault fault;
 } Simulator;
 
-static Simulator simulator_create(const Run *run, Memory *memory, const Policy *policy) {
+static Simulator simulator_create(const Run *run, Memory *memory, ActionRule rule) {
     int episodes = run->settings.simulate.episodes;
     int rows = episodes < EPISODES_PER_ISLAND ? episodes : EPISODES_PER_ISLAND;
-    ActionRule rule = {policy ? NK_ACT_MEAN : NK_ACT_RANDOM, policy};
     return (Simulator){.episodes = episodes_create(memory, &run->problem, rule, 1, rows, false),
                        .host_episodes = host_episodes_create(memory, &run->problem, rows)};
 }
 
 typedef struct {
     const Run *run;
-    const Policy *policy;
+    ActionRule rule;
 } ReserveContext;
 
 static void reserve(Memory *counter, const void *context) {
     const ReserveContext *inputs = context;
     if (comm_is_root())
-        simulator_create(inputs->run, counter, inputs->policy);
+        simulator_create(inputs->run, counter, inputs->rule);
 }
 
 static void write_episodes(const Run *run, Simulator *simulator, FILE *file) {
@@ -59,9 +58,9 @@ static void write_episodes(const Run *run, Simulator *simulator, FILE *file) {
     progress_finish(&progress);
 }
 
-static Status simulate(const Run *run, const Policy *policy, const char *path) {
+static Status simulate(const Run *run, ActionRule rule, const char *path) {
     Simulator simulator =
-        simulator_create(run, &(Memory){.arena = run->arena, .backend = run->backend}, policy);
+        simulator_create(run, &(Memory){.arena = run->arena, .backend = run->backend}, rule);
     const char *draft = NULL;
     TRY(output_start_draft(run->arena, path, &draft));
     FILE *file = fopen(draft, "we");
@@ -73,23 +72,34 @@ static Status simulate(const Run *run, const Policy *policy, const char *path) {
     return output_publish(draft, path, run->options->force, status);
 }
 
+static ActionRule rule_of(const PolicySession *session, const StoredPolicy *stored) {
+    return stored->policy ? policy_session_winner(session, stored->policy, &stored->candidates)
+                          : (ActionRule){.mode = NK_ACT_RANDOM};
+}
+
 Status command_simulate(Arena *arena, const NestorOptions *options, Summary *summary) {
     Run run;
     StoredPolicy stored = {0};
     const char *path = NULL;
     TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
     const Policy *policy = stored.policy;
-    TRY(run_open(arena, options, stored.belief_fields.count > 0 ? PREFER_BOTH : PREFER_VALUE,
-                 &run));
+    bool looks_ahead = policy && stored.candidates.winner == POLICY_LOOKAHEAD;
+    TRY(run_open(arena, options,
+                 stored.belief_fields.count > 0 || looks_ahead ? PREFER_BOTH : PREFER_VALUE, &run));
     TRY(episode_table_check(&run.problem));
     TRY(policy ? policy_bind(&run, options->policy, &stored) : STATUS_OK);
+    PolicySession session = {.run = &run};
+    TRY(looks_ahead ? policy_session_open(&run, &session) : STATUS_OK);
+    if (looks_ahead)
+        policy_session_want_lookahead(&session);
     TRY(output_choose_for_root(&run, "csv", &path));
     TRY(output_require_absent(&run, path));
-    TRY(placement_choose(&run, (ResourceRequest){.reserve = reserve,
-                                                 .context = &(ReserveContext){&run, policy},
-                                                 .sections = (const char *const[]){"time", NULL}}));
-    TRY(step_cuts_audit_episodes(&run));
-    TRY(comm_agree(comm_is_root() ? simulate(&run, policy, path) : STATUS_OK));
+    TRY(placement_choose(
+        &run, (ResourceRequest){.reserve = reserve,
+                                .context = &(ReserveContext){&run, rule_of(&session, &stored)},
+                                .sections = (const char *const[]){"time", NULL}}));
+    TRY(looks_ahead ? policy_session_audit(&session) : step_cuts_audit_episodes(&run));
+    TRY(comm_agree(comm_is_root() ? simulate(&run, rule_of(&session, &stored), path) : STATUS_OK));
 
     int episodes = run.settings.simulate.episodes;
     summary_number(summary, "episodes", episodes);

@@ -6,8 +6,8 @@
 
 void audit_reserve(Memory *memory, const Problem *problem) {
     if (comm_is_root())
-        episodes_create(memory, problem, (ActionRule){NK_ACT_RANDOM, NULL}, 1, EPISODES_PER_ISLAND,
-                        true);
+        episodes_create(memory, problem, (ActionRule){.mode = NK_ACT_RANDOM}, 1,
+                        EPISODES_PER_ISLAND, true);
 }
 
 typedef enum { AUDIT_SIMULATION, AUDIT_DENSITY, AUDIT_STEPS } AuditKind;
@@ -21,8 +21,8 @@ static Status run_episodes(const Backend *backend, const Problem *problem, uint3
     Memory memory = {.arena = &arena, .backend = backend};
     NkFault fault = {0};
     if (comm_is_root()) {
-        Episodes *episodes = episodes_create(&memory, problem, (ActionRule){NK_ACT_RANDOM, NULL}, 1,
-                                             EPISODES_PER_ISLAND, kind == AUDIT_DENSITY);
+        Episodes *episodes = episodes_create(&memory, problem, (ActionRule){.mode = NK_ACT_RANDOM},
+                                             1, EPISODES_PER_ISLAND, kind == AUDIT_DENSITY);
         episodes->args.probes_steps = kind == AUDIT_STEPS;
         uint32_t rounds = kind == AUDIT_STEPS && !problem->cuts_steps ? 1 : 4;
         for (uint32_t round = 0; round < rounds && fault.kind == NK_NO_FAULT; round++) {

@@ -28,7 +28,8 @@ Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind m
     beliefs.filter = inner_filter_create(memory, problem, options, rows);
     beliefs.model = problem_kernel_args(problem, memory, rows);
     beliefs.sets =
-        HOST_ARRAY(memory, double, rows, problem_inner_set_length(problem, options.particles));
+        HOST_ARRAY(memory, double, rows,
+                   problem_inner_set_length(problem, (InnerSetSize){options.particles, 1}));
     beliefs.pairs = HOST_ARRAY(memory, double, options.particles, 2);
     for (int i = 0; i < BELIEF_COLUMNS; i++)
         beliefs.column[i] = HOST_ARRAY(memory, double, (size_t)rows *((size_t)problem->horizon + 1),
@@ -57,7 +58,7 @@ static void summarise_step(const Beliefs *beliefs, const HostEpisodes *host, int
     const Problem *problem = beliefs->filter->problem;
     int hidden = problem_hidden_size(problem);
     int particles = beliefs->filter->args.particles;
-    size_t length = problem_inner_set_length(problem, particles);
+    size_t length = problem_inner_set_length(problem, (InnerSetSize){particles, 1});
     const double *set = NK_ROW(beliefs->sets, row, length);
     size_t index = (size_t)row * ((size_t)problem->horizon + 1) + (size_t)step;
     for (int i = 0; i < beliefs->fields; i++) {
@@ -93,7 +94,8 @@ static NkFault run_filter(Beliefs *beliefs, const HostEpisodes *host, uint32_t s
         inner_filter_step(beliefs->filter, model);
         backend->download(backend, beliefs->sets, filter->args.sets,
                           (size_t)beliefs->episodes *
-                              problem_inner_set_length(filter->problem, filter->args.particles) *
+                              problem_inner_set_length(filter->problem,
+                                                       (InnerSetSize){filter->args.particles, 1}) *
                               sizeof(double));
         for (int row = 0; row < beliefs->episodes; row++)
             summarise_step(beliefs, host, row, model->step);

@@ -48,6 +48,9 @@ Episodes *episodes_create(Memory *memory, const Problem *problem, ActionRule rul
                            .actor = actor_create(memory, device, max_rows, false),
                            .args = episode_args_create(memory, problem, max_rows)};
         next->policy_filter = inner_filter_for_actor(memory, problem, &next->actor, max_rows);
+        if (rule.lookahead)
+            next->lookahead =
+                lookahead_create(memory, problem, rule.lookahead, device->space, max_rows);
         next->args.model = problem_kernel_args(problem, memory, max_rows);
         next->args.rewards.totals = DEVICE_ARRAY(memory, NkRewardTotals, 1, max_rows);
         next->args.audit = audit;
@@ -65,10 +68,14 @@ void episodes_run(Episodes *episodes, NkBatch batch) {
     problem_reset_paths(backend, &model->paths, batch.rows);
     actor_start(&episodes->actor, batch, episodes->mode);
     for (model->step = 0; model->step <= model->paths.horizon; model->step++) {
-        if (model->step > 0)
+        if (model->step > 0 && episodes->lookahead)
+            lookahead_act(episodes->lookahead, model, model->step - 1);
+        else if (model->step > 0)
             actor_act(&episodes->actor, &model->paths, model->step - 1);
         launch_episode_advance(backend, &episodes->args);
         inner_filter_step(episodes->policy_filter, model);
+        if (episodes->lookahead && model->step < model->paths.horizon)
+            lookahead_observe(episodes->lookahead, model);
     }
 }
 

@@ -3,7 +3,7 @@
 #define SMC_DECIDE_EPISODES_H
 
 #include "comm/islands.h"
-#include "smc/decide/inner_filter.h"
+#include "smc/decide/lookahead.h"
 
 /* Episodes are grouped in islands only so that their bits do not depend on the ranks. */
 enum { EPISODES_PER_ISLAND = 32 };
@@ -11,7 +11,8 @@ enum { EPISODES_PER_ISLAND = 32 };
 /* How the actions are chosen. */
 typedef struct {
     NkActionMode mode;
-    const Policy *policy; /* NULL for a random baseline */
+    const Policy *policy;               /* NULL for a random baseline, or for lookahead */
+    const LookaheadSettings *lookahead; /* NULL unless lookahead chooses */
 } ActionRule;
 
 /* One worker's episodes. The arrays of `args` are on the device. */
@@ -20,6 +21,7 @@ typedef struct {
     NkActionMode mode;
     Actor actor;
     InnerFilter *policy_filter; /* NULL unless the policy reads a belief */
+    Lookahead *lookahead;       /* NULL unless it chooses the actions */
     NkEpisodeArgs args;
 } Episodes;
 

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { PROPOSAL_MOVES = 8, BATCHES_PER_WORKER_BETWEEN_REPORTS = 8 };
+enum { BATCHES_PER_WORKER_BETWEEN_REPORTS = 8 };
 
 /* Unless the user sets them, a pilot run tries each level of sizes in turn, until the bounds are
  * close. */
@@ -16,16 +16,19 @@ typedef struct {
     double tolerance; /* on the gap between the bounds, in nats */
 } SampleSizes;
 
-enum { SIZE_LEVELS = 3, PILOT_EPISODES = 256 };
+enum { SIZE_LEVELS = 4, PILOT_EPISODES = 256 };
 static const SampleSizes sizes_if_exact[SIZE_LEVELS] = {
-    {512, 0, 0.03}, {2048, 0, 0.03}, {8192, 0, 0.03}};
+    {512, 0, 0.03}, {2048, 0, 0.03}, {4096, 0, 0.03}, {8192, 0, 0}};
 static const SampleSizes sizes_if_filtered[SIZE_LEVELS] = {
-    {128, 16, 0.1}, {128, 64, 0.15}, {128, 256, 0}};
+    {128, 16, 0.1}, {128, 64, 0.15}, {128, 256, INFINITY}, {128, 256, 0}};
 
 /* An episode's terms: the fields of NkBounds, the return, and the return plus the lower bound. For
  * each, a batch sums the term, its square, and its product with the log prior. */
-enum { LOWER, UPPER, SPCE, SNMC, LOG_PRIOR, RETURN, RETURN_AND_LOWER, TERMS };
+enum { LOWER, UPPER, SPCE, SNMC, LOG_PRIOR, VARIATIONAL, RETURN, RETURN_AND_LOWER, TERMS };
 enum { SUM, SUM_OF_SQUARES, SUM_WITH_LOG_PRIOR, SUMS };
+
+/* The sums of each estimand's NkEstimate follow those of the terms. */
+enum { SQUARED_ERROR, POSTERIOR_SD, COVERED, ESTIMATE_SUMS };
 
 struct Evaluator {
     const Backend *backend;
@@ -41,6 +44,11 @@ struct Evaluator {
     NkBounds *terms;               /* [islands.batches][islands.batch_rows] */
     double *returns;               /* [islands.batches][islands.batch_rows] */
     NkRewardTotals *reward_totals; /* [islands.workers][islands.batch_rows] */
+    int estimands;
+    Features features;     /* for GOAL_VARIANCE */
+    NkEstimate *estimates; /* [islands.workers][islands.batch_rows][estimands] */
+    double *batch_sums;    /* [islands.workers][sum's columns] */
+    Accuracy *accuracy;    /* [estimands] */
     ExactSum sum;
     HostEpisodes examples;
     int batches_done;
@@ -54,42 +62,56 @@ static SampleSizes sizes_at(const Problem *problem, const EvaluatorSettings *set
     return sizes;
 }
 
-/* The size of the particle set that the proposal is fitted to, which grows with the samples. It is
- * always the largest with a noisy hidden state. With a deterministic one it is never the smallest,
- * since the observations are then assimilated step by step. */
-static int proposal_particles(const Problem *problem, SampleSizes sizes) {
-    int min_growth = problem_hidden_size(problem) > 0 ? 4 : 1;
-    int growth = sizes.particles > 0 ? 16 : sizes.samples / sizes_if_exact[0].samples;
-    return 32 * (problem->unknowns > 4 ? problem->unknowns : 4) *
-           (int)fmin(fmax(growth, min_growth), 16);
+/* The samplers to which the proposal is fitted. */
+typedef struct {
+    InnerSetSize set;
+    int runs;
+} Samplers;
+
+/* The effort grows with the samples: first in one larger sampler, and then in several thorough
+ * ones. A deterministic hidden state never gets the smallest, since it is followed step by step. */
+static Samplers samplers_for(const Problem *problem, SampleSizes sizes) {
+    int particles = 32 * (problem->unknowns > 4 ? problem->unknowns : 4);
+    if (sizes.particles > 0)
+        return (Samplers){{particles, (int)nestor_clamp(sizes.particles / 4.0, 8, 64)},
+                          sizes.particles >= 256 ? 2 : 1};
+    if (sizes.samples >= 4096)
+        return (Samplers){{2 * particles, 1},
+                          sizes.samples < 8192 ? 2 : (int)fmin(sizes.samples / 1024.0, 64)};
+    int growth =
+        problem_hidden_size(problem) > 0 ? 4 : (int)nestor_clamp(sizes.samples / 512.0, 1, 4);
+    return (Samplers){{growth * particles, 1}, 1};
 }
 
 static NkBoundsArgs bounds_create(Memory *memory, const Evaluator *evaluator,
                                   const NkEpisodeArgs *episodes) {
     const Problem *problem = evaluator->problem;
     SampleSizes largest = sizes_at(problem, &evaluator->settings, SIZE_LEVELS - 1);
-    int particles = proposal_particles(problem, largest);
+    InnerSetSize size = samplers_for(problem, largest).set;
+    size.particles =
+        (int)fmax(size.particles,
+                  samplers_for(problem, sizes_at(problem, &evaluator->settings, 1)).set.particles);
     int rows = evaluator->islands.batch_rows;
-    NkScratch scratch = problem_scratch(problem, memory, particles, rows);
-    NkBoundsArgs args = {.scratch = scratch,
-                         .moves = PROPOSAL_MOVES,
-                         .contrasts = evaluator->settings.contrasts,
-                         .unconstrained = episodes->unconstrained,
-                         .parameters = episodes->parameters,
-                         .set = DEVICE_SCRATCH(memory, double, scratch.teams,
-                                               problem_inner_set_length(problem, particles)),
-                         .bounds = DEVICE_ARRAY(memory, NkBounds, 1, rows),
-                         .hidden = episodes->hidden};
+    NkScratch scratch = problem_scratch(problem, memory, size, rows);
+    NkBoundsArgs args = {
+        .scratch = scratch,
+        .contrasts = evaluator->settings.contrasts,
+        .unconstrained = episodes->unconstrained,
+        .parameters = episodes->parameters,
+        .set = DEVICE_SCRATCH(memory, double, scratch.teams,
+                              2 * problem_inner_set_length(problem, size)),
+        .bounds = DEVICE_ARRAY(memory, NkBounds, 1, rows),
+        .estimates = DEVICE_ARRAY(memory, NkEstimate, rows, evaluator->estimands),
+        .deviations = DEVICE_SCRATCH(memory, NkDeviations, scratch.teams, evaluator->estimands),
+        .replay_state = inner_filter_replay_scratch(memory, problem, &scratch),
+        .hidden = episodes->hidden};
     if (largest.particles > 0) {
-        args.state_scratch = problem_scratch(problem, memory, largest.particles, scratch.teams);
+        InnerSetSize states = {NK_TRUTH_FILTER_FACTOR * largest.particles, 1};
+        args.state_scratch = problem_scratch(problem, memory, states, scratch.teams);
         args.scratch.teams = args.state_scratch.teams;
         args.state_set = DEVICE_SCRATCH(memory, double, args.scratch.teams,
-                                        problem_inner_set_length(problem, largest.particles));
+                                        problem_inner_set_length(problem, states));
     }
-    /* Allocated even if unused, since memory is counted before the audit shows whether the state
-     * has noise. */
-    double *replay_scratch = inner_filter_replay_scratch(memory, problem, &args.scratch);
-    args.replay_state = evaluator->settings.deterministic_state ? replay_scratch : NULL;
     return args;
 }
 
@@ -100,6 +122,10 @@ static bool wants_information(const Evaluator *evaluator) {
 static Evaluator *create(Memory *memory, const Problem *problem, const EvaluatorSettings *settings,
                          ActionRule rule) {
     Islands islands = islands_distribute(settings->episodes, EPISODES_PER_ISLAND, memory->backend);
+    int estimands = settings->goal == GOAL_REWARD  ? 0
+                    : problem->derived_targets > 0 ? problem_estimands(problem)
+                                                   : problem->unknowns;
+    size_t columns = (size_t)TERMS * SUMS + (size_t)estimands * ESTIMATE_SUMS;
     Evaluator *evaluator = ARENA_NEW(memory->arena, Evaluator, 1);
     *evaluator = (Evaluator){
         .backend = memory->backend,
@@ -115,7 +141,14 @@ static Evaluator *create(Memory *memory, const Problem *problem, const Evaluator
         .terms = HOST_ARRAY(memory, NkBounds, islands.batches, islands.batch_rows),
         .returns = HOST_ARRAY(memory, double, islands.batches, islands.batch_rows),
         .reward_totals = HOST_ARRAY(memory, NkRewardTotals, islands.workers, islands.batch_rows),
-        .sum = exact_sum_create(memory, islands.batches, islands.total, (size_t)TERMS * SUMS),
+        .estimands = estimands,
+        .features = settings->goal == GOAL_VARIANCE ? features_for_variance(memory->arena, problem)
+                                                    : (Features){0},
+        .estimates =
+            HOST_ARRAY(memory, NkEstimate, islands.workers * islands.batch_rows, estimands),
+        .batch_sums = HOST_ARRAY(memory, double, islands.workers, columns),
+        .accuracy = ARENA_NEW(memory->arena, Accuracy, estimands),
+        .sum = exact_sum_create(memory, islands.batches, islands.total, columns),
         .examples =
             host_episodes_create(memory, problem, comm_is_root() ? EPISODES_PER_ISLAND : 0)};
     for (int i = 0; i < islands.workers && wants_information(evaluator); i++)
@@ -127,11 +160,15 @@ Evaluator *evaluator_create(Memory *memory, const Problem *problem,
                             const EvaluatorSettings *settings, ActionRule rule) {
     Evaluator *evaluator = create(memory, problem, settings, rule);
     SampleSizes largest = sizes_at(problem, settings, SIZE_LEVELS - 1);
+    /* Lookahead's episodes are too costly for a long pilot, and its posteriors are the sharpest. */
+    if (rule.lookahead && problem_hidden_size(problem) == 0)
+        evaluator->sizes = largest;
+    int pilot_episodes = rule.lookahead ? EPISODES_PER_ISLAND : PILOT_EPISODES;
     if (wants_information(evaluator) && (largest.samples != evaluator->sizes.samples ||
                                          largest.particles != evaluator->sizes.particles)) {
         EvaluatorSettings pilot_settings = *settings;
         pilot_settings.episodes =
-            settings->episodes < PILOT_EPISODES ? settings->episodes : PILOT_EPISODES;
+            settings->episodes < pilot_episodes ? settings->episodes : pilot_episodes;
         pilot_settings.contrasts = 0;
         evaluator->pilot = create(memory, problem, &pilot_settings, rule);
         evaluator->pilot->activity = NK_PILOTING;
@@ -143,13 +180,9 @@ static void sum_terms(const NkBounds *bounds, const double *returns, int rows, d
     nk_fill(sums, 0, TERMS * SUMS);
     for (int row = 0; row < rows; row++) {
         const NkBounds *episode = &bounds[row];
-        double term[TERMS] = {episode->lower,
-                              episode->upper,
-                              episode->spce,
-                              episode->snmc,
-                              episode->log_prior,
-                              returns[row],
-                              returns[row] + episode->lower};
+        double term[TERMS] = {
+            episode->lower,     episode->upper,       episode->spce, episode->snmc,
+            episode->log_prior, episode->variational, returns[row],  returns[row] + episode->lower};
         for (int i = 0; i < TERMS; i++) {
             sums[i * SUMS + SUM] += term[i];
             sums[i * SUMS + SUM_OF_SQUARES] += term[i] * term[i];
@@ -158,14 +191,43 @@ static void sum_terms(const NkBounds *bounds, const double *returns, int rows, d
     }
 }
 
-static void compute_bounds(const Evaluator *evaluator, int worker, NkBounds *terms) {
+static void sum_estimates(const Evaluator *evaluator, const NkEstimate *estimates, int rows,
+                          double *sums) {
+    nk_fill(sums, 0, evaluator->estimands * ESTIMATE_SUMS);
+    for (int row = 0; row < rows; row++) {
+        for (int i = 0; i < evaluator->estimands; i++, estimates++) {
+            NK_CELL(sums, i, ESTIMATE_SUMS, SQUARED_ERROR) += estimates->squared_error;
+            NK_CELL(sums, i, ESTIMATE_SUMS, POSTERIOR_SD) += estimates->sd;
+            NK_CELL(sums, i, ESTIMATE_SUMS, COVERED) += estimates->covered;
+        }
+    }
+}
+
+/* One episode's squared errors of the targets, each relative to its prior's variance, averaged. */
+static double relative_error(Features features, const NkEstimate *estimates) {
+    double total = 0;
+    for (const NkFeature *next = features.feature; next < features.feature + features.count; next++)
+        total += estimates[next->source].squared_error / (next->argument * next->argument);
+    return total / features.count;
+}
+
+static void compute_bounds(const Evaluator *evaluator, int worker, NkBounds *terms,
+                           NkEstimate *estimates) {
     const Backend *backend = evaluator->backend;
     NkBoundsArgs args = evaluator->bounds[worker];
     args.model = evaluator->episodes[worker].args.model;
     args.samples = evaluator->sizes.samples;
     args.state_particles = evaluator->sizes.particles;
-    args.particles = proposal_particles(evaluator->problem, evaluator->sizes);
+    Samplers samplers = samplers_for(evaluator->problem, evaluator->sizes);
+    args.particles = samplers.set.particles;
+    args.scratch.replicas = samplers.set.replicas;
+    args.runs = samplers.runs;
+    args.moves = samplers.runs > 1 ? 16 : 8;
     launch_episode_bounds(backend, &args);
+    backend->download(backend, estimates, args.estimates,
+                      (size_t)args.model.batch.rows * (size_t)evaluator->estimands *
+                          sizeof *estimates);
+    args.estimates = NULL;
     args.given_targets = true;
     args.model.filter = INNER_FILTER_SLOT_FOLLOWER;
     if (problem_has_nuisance(evaluator->problem))
@@ -177,25 +239,34 @@ static void evaluate_batch(void *context, int worker, int offset) {
     Evaluator *evaluator = context;
     const Backend *backend = evaluator->backend;
     int index = evaluator->batches_done + offset;
-    NkBatch base = {.seed = evaluator->settings.seed, .activity = evaluator->activity};
+    NkBatch base = {.seed = evaluator->settings.seed,
+                    .activity = evaluator->activity,
+                    .round = evaluator->settings.is_pilot ? 2 : 0};
     NkBatch batch = episodes_batch(&evaluator->islands, index, base, evaluator->settings.episodes);
     Episodes *episodes = &evaluator->episodes[worker];
     NkBounds *terms = NK_ROW(evaluator->terms, index, evaluator->islands.batch_rows);
     double *returns = NK_ROW(evaluator->returns, index, evaluator->islands.batch_rows);
     NkRewardTotals *totals =
         NK_ROW(evaluator->reward_totals, worker, evaluator->islands.batch_rows);
+    NkEstimate *estimates =
+        NK_ROW(evaluator->estimates, worker * evaluator->islands.batch_rows, evaluator->estimands);
     episodes_run(episodes, batch);
     if (wants_information(evaluator))
-        compute_bounds(evaluator, worker, terms);
+        compute_bounds(evaluator, worker, terms, estimates);
     backend->download(backend, &evaluator->faults[index], episodes->args.model.fault,
                       sizeof(NkFault));
     backend->download(backend, totals, episodes->args.rewards.totals,
                       (size_t)batch.rows * sizeof *totals);
     for (int row = 0; row < batch.rows; row++)
-        returns[row] = totals[row].reward;
-    double sums[TERMS * SUMS];
+        returns[row] =
+            evaluator->settings.goal == GOAL_VARIANCE
+                ? relative_error(evaluator->features, NK_ROW(estimates, row, evaluator->estimands))
+                : totals[row].reward;
+    size_t columns = (size_t)evaluator->sum.args.columns;
+    double *sums = NK_ROW(evaluator->batch_sums, worker, columns);
     sum_terms(terms, returns, batch.rows, sums);
-    backend->upload(backend, exact_sum_row(&evaluator->sum, index), sums, sizeof sums);
+    sum_estimates(evaluator, estimates, batch.rows, NK_ROW(sums, TERMS, SUMS));
+    backend->upload(backend, exact_sum_row(&evaluator->sum, index), sums, columns * sizeof *sums);
     if (batch.first == 0)
         host_episodes_download(&evaluator->examples, evaluator->problem, episodes);
 }
@@ -254,8 +325,18 @@ static void summarise_information(const Evaluator *evaluator, PolicyEvaluation *
         result->spce = estimate(sums, SPCE, episodes, NAN);
         result->snmc = estimate(sums, SNMC, episodes, NAN);
     }
-    result->value = result->lower = tighter(result->sampled_lower, result->spce, 1);
+    result->lower = tighter(result->sampled_lower, result->spce, 1);
+    if (evaluator->sizes.particles > 0)
+        result->lower =
+            tighter(result->lower, estimate(sums, VARIATIONAL, episodes, log_prior_mean), 1);
     result->upper = tighter(result->sampled_upper, result->snmc, -1);
+    for (int i = 0; i < evaluator->estimands; i++) {
+        const double *own = NK_ROW(NK_ROW(sums, TERMS, SUMS), i, ESTIMATE_SUMS);
+        evaluator->accuracy[i] = (Accuracy){sqrt(own[SQUARED_ERROR] / episodes),
+                                            own[POSTERIOR_SD] / episodes, own[COVERED] / episodes};
+    }
+    if (evaluator->settings.goal == GOAL_INFORMATION)
+        result->value = result->lower;
     if (evaluator->settings.goal == GOAL_BOTH)
         result->value = (Estimate){result->lower.mean + result->total_reward.mean,
                                    estimate(sums, RETURN_AND_LOWER, episodes, NAN).standard_error};
@@ -268,6 +349,8 @@ static PolicyEvaluation summarise(const Evaluator *evaluator) {
     PolicyEvaluation result = {.goal = evaluator->settings.goal,
                                .samples = evaluator->sizes.samples,
                                .particles = evaluator->sizes.particles,
+                               .estimands = evaluator->estimands,
+                               .accuracy = evaluator->accuracy,
                                .first = first < episodes ? first : episodes,
                                .terms = evaluator->terms,
                                .returns = evaluator->returns,
@@ -296,6 +379,13 @@ static Status run(Evaluator *evaluator, EvaluatorProgress progress, void *contex
     }
     TRY(fault_report(evaluator->backend, evaluator->problem, evaluator->faults, islands->batches));
     return exact_sum_reduce(&evaluator->sum);
+}
+
+double evaluation_merit(const PolicyEvaluation *evaluation, int index) {
+    if (evaluation->goal == GOAL_VARIANCE)
+        return -evaluation->returns[index];
+    return (evaluation->goal != GOAL_REWARD ? evaluation->terms[index].lower : 0) +
+           (goal_has_reward(evaluation->goal) ? evaluation->returns[index] : 0);
 }
 
 /* Collective. */

@@ -15,26 +15,39 @@ typedef struct {
     int particles; /* for each likelihood, if the state is hidden; if 0, a pilot run chooses */
     uint32_t seed;
     bool deterministic_state; /* a hidden state has no noise, so likelihoods are exact */
+    bool is_pilot; /* the episodes serve to choose a policy, and so differ from those that score it
+                    */
 } EvaluatorSettings;
 
 typedef struct {
     double mean, standard_error;
 } Estimate;
 
+/* How well the episodes pin down an unknown or a derived quantity, by its posterior mean. */
+typedef struct {
+    double rmse, sd; /* the sd is the mean of the posteriors' */
+    double coverage; /* of the central 95% interval */
+} Accuracy;
+
 /* Information is in nats, and is NaN if the goal does not include it. */
 typedef struct {
     Goal goal;
-    Estimate value;        /* of the goal: the lower bound, the return, or their sum */
+    Estimate value; /* of the goal: the lower bound, the return, their sum, or the variance */
     Estimate total_reward; /* the return */
     Estimate lower, upper; /* the sampled bounds, or sPCE and sNMC where clearly tighter */
     Estimate sampled_lower, sampled_upper, spce, snmc;
     int samples, particles;
-    bool random_state;     /* a hidden state had noise in some episode */
-    int first, count;      /* this rank's episodes */
-    const NkBounds *terms; /* [count] */
-    const double *returns; /* [count] */
-    HostEpisodes examples; /* the first few episodes, on the root */
+    int estimands;            /* the unknowns, and the derived quantities if any is a target */
+    const Accuracy *accuracy; /* [estimands] */
+    bool random_state;        /* a hidden state had noise in some episode */
+    int first, count;         /* this rank's episodes */
+    const NkBounds *terms;    /* [count] */
+    const double *returns;    /* [count] for GOAL_VARIANCE, the mean relative squared error */
+    HostEpisodes examples;    /* the first few episodes, on the root */
 } PolicyEvaluation;
+
+/* What this rank's episode `index` adds to the goal. Higher is better. */
+double evaluation_merit(const PolicyEvaluation *evaluation, int index);
 
 typedef struct Evaluator Evaluator;
 

@@ -10,7 +10,8 @@ unsigned inner_filter_kernels(const Problem *problem, InnerFilterKind kind, Inne
 
 double *inner_filter_replay_scratch(Memory *memory, const Problem *problem,
                                     const NkScratch *scratch) {
-    size_t length = (size_t)problem_hidden_size(problem) * (size_t)scratch->particles;
+    size_t length = (size_t)scratch->replicas * (size_t)problem_hidden_size(problem) *
+                    (size_t)scratch->particles;
     return length > 0 ? DEVICE_SCRATCH(memory, double, scratch->teams, length) : NULL;
 }
 
@@ -27,7 +28,8 @@ InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFi
         memory->backend,
         problem,
         options,
-        {.scratch = problem_scratch(problem, memory, options.particles, max_rows),
+        {.scratch =
+             problem_scratch(problem, memory, (InnerSetSize){options.particles, 1}, max_rows),
          .particles = options.particles,
          .moves = options.moves,
          .jitters = options.kind == INNER_FILTER_JITTERED && !knows_all,
@@ -35,8 +37,9 @@ InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFi
          .draws_observations = options.slot == INNER_FILTER_SLOT_LEADER,
          .information_weight = options.information_weight,
          .stage_reward = NK_REWARD_REALISED,
-         .sets = DEVICE_ARRAY(memory, double, max_rows,
-                              problem_inner_set_length(problem, options.particles)),
+         .sets =
+             DEVICE_ARRAY(memory, double, max_rows,
+                          problem_inner_set_length(problem, (InnerSetSize){options.particles, 1})),
          .known_targets =
              options.knows_targets ? DEVICE_ARRAY(memory, double, max_rows, parameters) : NULL}};
     if (options.kind == INNER_FILTER_IBIS)
@@ -54,16 +57,18 @@ InnerFilter *inner_filter_for_actor(Memory *memory, const Problem *problem, Acto
     InnerFilterOptions options = {
         .kind = INNER_FILTER_JITTERED, .slot = INNER_FILTER_SLOT_POLICY, .particles = particles};
     InnerFilter *filter = inner_filter_create(memory, problem, options, max_rows);
-    actor->attention.sets = (NkInnerSetsView){filter->args.sets, particles,
-                                              problem_inner_set_length(problem, particles)};
+    actor->attention.sets =
+        (NkInnerSetsView){filter->args.sets, particles,
+                          problem_inner_set_length(problem, (InnerSetSize){particles, 1})};
     return filter;
 }
 
 void inner_filter_add_fields(const InnerFilter *filter, Population *population) {
     const NkInnerFilterArgs *args = &filter->args;
-    population_add_field(population, args->sets,
-                         problem_inner_set_length(filter->problem, args->particles) *
-                             sizeof(double));
+    population_add_field(
+        population, args->sets,
+        problem_inner_set_length(filter->problem, (InnerSetSize){args->particles, 1}) *
+            sizeof(double));
     if (filter->options.knows_targets)
         population_add_field(population, args->known_targets,
                              filter->problem->model->params.elements.count * sizeof(double));

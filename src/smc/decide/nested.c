@@ -8,6 +8,7 @@
  * With nuisance parameters or a nuisance state there are two filters. The leader knows the targets
  * and draws the observations, and the follower filters them without that knowledge. The information
  * about the targets is the follower's gain less the leader's. */
+#include "smc/decide/features.h"
 #include "smc/decide/objective.h"
 
 typedef struct {
@@ -62,7 +63,8 @@ FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int max_
     bool wants_information = settings->goal != GOAL_REWARD;
     /* Under IBIS a hidden state is a function of the unknowns, and so is not a nuisance. */
     bool nuisance_state = problem_hidden_size(problem) > 0 && settings->filter != INNER_FILTER_IBIS;
-    bool paired = wants_information && (problem_has_nuisance(problem) || nuisance_state);
+    bool paired = wants_information && settings->goal != GOAL_VARIANCE &&
+                  (problem_has_nuisance(problem) || nuisance_state);
     InnerFilterOptions leader = {
         settings->filter, INNER_FILTER_SLOT_LEADER,       settings->particles, settings->moves,
         paired,           paired ? -1 : wants_information};
@@ -75,6 +77,11 @@ FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int max_
     Nested *nested = ARENA_NEW(memory->arena, Nested, 1);
     nested->trajectories = trajectories;
     nested->leader = add_filter(memory, trajectories, leader, max_rows);
+    if (settings->goal == GOAL_VARIANCE) {
+        Features features = features_for_variance(memory->arena, problem);
+        nested->leader->args.features = features.count;
+        nested->leader->args.feature = features_upload(memory, features);
+    }
     nested->follower = paired ? add_filter(memory, trajectories, follower, max_rows) : NULL;
     return (FeynmanKac){nested, start, propagate, reweight};
 }

@@ -6,7 +6,11 @@
 #include "smc/decide/inner_filter.h"
 #include "smc/islands/smc.h"
 
-typedef enum { GOAL_INFORMATION, GOAL_REWARD, GOAL_BOTH } Goal;
+typedef enum { GOAL_INFORMATION, GOAL_REWARD, GOAL_BOTH, GOAL_VARIANCE } Goal;
+
+static inline bool goal_has_reward(Goal goal) {
+    return goal == GOAL_REWARD || goal == GOAL_BOTH;
+}
 
 typedef struct {
     Goal goal;

@@ -107,7 +107,7 @@ static void workspace_init(Memory *memory, Sweeper *sweeper, const TrainSettings
                        .actor = actor_create(memory, sweeper->device, rows, true),
                        .rewards = {.slew_penalty = settings->slew_penalty,
                                    .range = sweeper->device->space.range,
-                                   .use_model_reward = settings->goal != GOAL_INFORMATION,
+                                   .use_model_reward = goal_has_reward(settings->goal),
                                    .totals = DEVICE_ARRAY(memory, NkRewardTotals, 1, rows)}};
     Trajectories *trajectories = &workspace->trajectories;
     trajectories->population.resampling = settings->resampling;

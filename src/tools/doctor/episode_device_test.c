@@ -70,13 +70,32 @@ static Status set_up(Fixture *fixture, NkStageReward stage_reward) {
     fixture->session.quiet = true;
     TRY(policy_session_audit(&fixture->session));
     Memory memory = {.arena = fixture->run.arena, .backend = fixture->run.backend};
+    PolicyKind kind = settings_trained_kind(&fixture->run.settings);
     fixture->trainer = policy_session_trainer(&fixture->session, &memory,
-                                              (PolicyKind)fixture->run.settings.train.policy_kind);
+                                              kind == POLICY_LOOKAHEAD ? POLICY_STATIC : kind);
     policy_initialise(fixture->trainer->policy, fixture->run.settings.seed);
     bool possible = stage_reward != NK_REWARD_GAUSSIAN || fixture->session.gaussian;
     fixture->plan =
         (SweepPlan){NK_ACT_SAMPLED, 1, 1 - 1e-6, possible ? stage_reward : NK_REWARD_REALISED};
     return STATUS_OK;
+}
+
+/* A long search ends among plans so close that rounding decides, so this one is short. */
+static Status compare_lookahead(Fixture *fixture, Memory *memory) {
+    enum { EPISODES = 3, STEPS = 3 };
+    Run *run = &fixture->run;
+    if (!(run->problem.kernels & (KERNELS_DESIGN_LOOKAHEAD | KERNELS_CONTROL_LOOKAHEAD)) ||
+        policy_session_admit_lookahead(&fixture->session) != STATUS_OK)
+        return STATUS_OK;
+    run->problem.horizon = (int)fmin(run->problem.horizon, STEPS);
+    LookaheadSizes sizes = {.particles = 3 * NK_VECTOR,
+                            .candidates =
+                                run->settings.train.objective == GOAL_REWARD ? NK_VECTOR : 4};
+    Episodes *episodes = episodes_create(
+        memory, &run->problem, policy_session_lookahead(&fixture->session, run->arena, sizes), 1,
+        EPISODES, false);
+    episodes_run(episodes, (NkBatch){0, EPISODES, EPISODES, run->settings.seed, NK_AUDITING, 0});
+    return comm_agree(run->backend->finish(run->backend));
 }
 
 static Status compare_kernels(const Run *run, Backend *lockstep, Sizes sizes) {
@@ -90,9 +109,11 @@ static Status compare_kernels(const Run *run, Backend *lockstep, Sizes sizes) {
     PolicyEvaluation assessment;
     lockstep->scratch_bytes = sizes.warp_teams ? LARGE_SCRATCH_BYTES : SMALL_SCRATCH_BYTES;
     Memory memory = {.arena = run->arena, .backend = lockstep};
-    ActionRule chooser = {NK_ACT_MEAN, fixture.trainer->policy};
-    return evaluator_run(policy_session_evaluator(&fixture.session, &memory, chooser), NULL, NULL,
-                         &assessment);
+    ActionRule chooser = {NK_ACT_MEAN, .policy = fixture.trainer->policy};
+    EvaluationRequest request = {.episodes = fixture.run.settings.evaluate.episodes};
+    TRY(evaluator_run(policy_session_evaluator(&fixture.session, &memory, chooser, request), NULL,
+                      NULL, &assessment));
+    return compare_lookahead(&fixture, &memory);
 }
 
 static double relative_distance(const double *reference, const double *other, size_t count) {

@@ -1,0 +1,185 @@
+/* What the imagined outcomes of a plan are expected to teach. Each outcome reweights the sample to
+ * a posterior. */
+#ifndef NK_LOOKAHEAD_CRITERIA_H
+#define NK_LOOKAHEAD_CRITERIA_H
+
+#include "kernel/design/features.h"
+#include "kernel/lookahead/imagining.h"
+
+/* An outcome that leaves one particle with all the weight says nothing of how wide its posterior
+ * is. The sample's own covariance then stands in, with this weight. */
+#define NK_COVARIANCE_SHRINKAGE 0.02
+
+typedef struct {
+    double log_evidence; /* of the outcome, up to the constant of its log-likelihoods */
+    double information;  /* the Kullback-Leibler divergence of the posterior from the sample */
+    double total;        /* of the weights */
+} NkOutcomePosterior;
+
+NESTOR_INLINE float nk_largest(const float *values, int count) {
+    float max = -FLT_MAX;
+    NK_LANES_MAX (lane, count, max) {
+        max = values[lane] > max ? values[lane] : max;
+    }
+    return max;
+}
+
+/* Replaces the first log-likelihoods by those of the particles, summed over their hidden states. */
+NESTOR_INLINE void nk_sum_over_states(float *row, int particles, int replicas) {
+    float max = nk_largest(row, particles * replicas);
+    NK_LANES (lane, particles * replicas) {
+        row[lane] = nestor_exp_weight_float(row[lane] - max);
+    }
+    nk_sync();
+    for (int replica = 1; replica < replicas; replica++) {
+        NK_LANES (j, particles) {
+            row[j] += NK_CELL(row, replica, particles, j);
+        }
+    }
+    NK_LANES (j, particles) {
+        row[j] = max + logf(row[j] + FLT_MIN);
+    }
+}
+
+/* Replaces an outcome's log-likelihoods by the particles' unnormalised weights. */
+NESTOR_INLINE NkOutcomePosterior nk_outcome_posterior(const NkImagining *imagining, float *row) {
+    const int particles = imagining->particles & -NK_VECTOR;
+    if (NK_HIDDEN_SIZE > 0 && imagining->args->sample_replicas > 1)
+        nk_sum_over_states(row, particles, imagining->args->sample_replicas);
+    float max = nk_largest(row, particles);
+    float total = 0;
+    float moment = 0;
+    NK_LANES_SUM (j, particles, total, moment) {
+        float relative = row[j] - max > -100 ? row[j] - max : -100;
+        row[j] = nestor_exp_weight_float(relative);
+        total += row[j];
+        moment += row[j] * relative;
+    }
+    double log_mean = nestor_fast_log((total + FLT_MIN) / (double)particles);
+    NkOutcomePosterior posterior = {max + log_mean, moment / total - log_mean, total};
+    return posterior;
+}
+
+/* Sets the sample's centred features, and their covariance. */
+NESTOR_NOINLINE void nk_find_features(const NkImagining *imagining) {
+    const int particles = imagining->particles;
+    const int features = imagining->args->features;
+    for (int f = 0; f < features; f++) {
+        double *row = NK_ROW(imagining->feature, f, particles);
+        NK_SCALAR_LANES (j, particles) {
+            row[j] = nk_feature_value(imagining->args->feature[f],
+                                      &imagining->update.model->problem, imagining->drawn, j);
+        }
+        double mean = nk_weighted_mean(row, imagining->drawn.weight, particles) *
+                      imagining->args->sample_replicas;
+        NK_LANES (j, particles) {
+            row[j] -= mean;
+        }
+        for (int g = 0; g <= f; g++) {
+            double products =
+                nk_weighted_mean(row, NK_ROW(imagining->feature, g, particles), particles);
+            if (nk_is_leader())
+                NK_CELL(imagining->covariance, f, features, g) = products / (particles - 1);
+        }
+    }
+    nk_sync();
+}
+
+/* A posterior's covariance is its second moment less the square of its mean, over 1 - the sum of
+ * the squared weights. The second moments of all outcomes are summed at the end, through
+ * `coefficient`. Returns the share of the sample's own covariance. */
+NESTOR_INLINE double nk_add_posterior_covariance(const NkImagining *imagining, const float *row,
+                                                 double total, double weight, double *coefficient) {
+    const int particles = imagining->particles & -NK_VECTOR;
+    const int features = imagining->args->features;
+    double *expected = NK_ROW(imagining->covariance, features, features);
+    double *mean = NK_ROW(expected, features, features);
+    double squares = 0;
+    NK_LANES_SUM (j, particles, squares) {
+        squares += (double)row[j] * row[j];
+    }
+    double factor = weight / (1 - squares / (total * total) + NK_COVARIANCE_SHRINKAGE);
+    NK_LANES (j, particles) {
+        coefficient[j] += factor / total * row[j];
+    }
+    for (int f = 0; f < features; f++) {
+        const double *feature = NK_ROW(imagining->feature, f, particles);
+        double sum = 0;
+        NK_LANES_SUM (j, particles, sum) {
+            sum += row[j] * feature[j];
+        }
+        for (int g = f; nk_is_leader() && g >= 0; g--) {
+            mean[f] = sum / total;
+            NK_CELL(expected, f, features, g) -= factor * mean[f] * mean[g];
+        }
+    }
+    return factor * NK_COVARIANCE_SHRINKAGE;
+}
+
+/* Half the log determinant of a covariance, which it overwrites. A ridge of each feature's present
+ * variance keeps one that is known, or that repeats another, from counting. */
+NESTOR_INLINE double nk_half_log_determinant(double *matrix, const double *now, int features) {
+    for (int f = 0; f < features; f++)
+        NK_CELL(matrix, f, features, f) += 1e-4 * NK_CELL(now, f, features, f) + 1e-100;
+    return nk_cholesky(matrix, features);
+}
+
+/* The criterion, from the sums over outcomes, whose weights add up to `total`. */
+NESTOR_INLINE double nk_covariance_criterion(const NkImagining *imagining,
+                                             const double *coefficient, double share_of_own,
+                                             double total) {
+    const int particles = imagining->particles;
+    const int features = imagining->args->features;
+    const double *now = imagining->covariance;
+    double *expected = NK_ROW(imagining->covariance, features, features);
+    bool diagonal = imagining->criterion == NK_SEEK_VARIANCE;
+    double gain = 0;
+    for (int f = 0; f < features; f++) {
+        for (int g = diagonal ? f : 0; g <= f; g++) {
+            double moment = nk_weighted_covariance(NK_ROW(imagining->feature, f, particles), 0,
+                                                   NK_ROW(imagining->feature, g, particles), 0,
+                                                   coefficient, particles);
+            if (!nk_is_leader())
+                continue;
+            double *entry = &NK_CELL(expected, f, features, g);
+            *entry = (*entry + moment + share_of_own * NK_CELL(now, f, features, g)) / total;
+            gain += diagonal ? NK_CELL(now, f, features, f) - *entry : 0;
+        }
+    }
+    if (!diagonal && nk_is_leader()) {
+        gain = -nk_half_log_determinant(expected, now, features);
+        for (int i = 0; i < features * features; i++)
+            expected[i] = now[i];
+        gain += nk_half_log_determinant(expected, now, features);
+    }
+    return nk_broadcast(gain);
+}
+
+/* The criterion's expectation over the imagined outcomes, whose log-likelihoods it overwrites. */
+NESTOR_NOINLINE double nk_expected_gain(const NkImagining *imagining) {
+    const int features = imagining->args->features;
+    bool by_features = imagining->criterion != NK_SEEK_INFORMATION;
+    double *coefficient = imagining->update.scratch->new_weight;
+    nk_fill(coefficient, 0, by_features ? imagining->particles : 0);
+    nk_fill(NK_ROW(imagining->covariance, features, features), 0, features * features);
+    nk_sync();
+    double total = 0;
+    double sum = 0;
+    for (int k = 0; k < imagining->outcomes; k++) {
+        double weight = imagining->weight[k];
+        if (weight == 0)
+            continue;
+        float *row = nk_outcome_row(imagining, k);
+        NkOutcomePosterior posterior = nk_outcome_posterior(imagining, row);
+        if (!(posterior.total > 0))
+            continue;
+        weight *= imagining->on_grid ? nestor_exp_weight(posterior.log_evidence) : 1;
+        total += weight;
+        sum += by_features ? nk_add_posterior_covariance(imagining, row, posterior.total, weight,
+                                                         coefficient)
+                           : weight * posterior.information;
+    }
+    return by_features ? nk_covariance_criterion(imagining, coefficient, sum, total) : sum / total;
+}
+
+#endif

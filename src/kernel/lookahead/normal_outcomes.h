@@ -1,0 +1,153 @@
+/* Imagines outcomes whose fields are normal. The model runs once for each particle, to give the
+ * means and sds, so that each pair of an outcome and a particle costs only a few operations. */
+#ifndef NK_LOOKAHEAD_NORMAL_OUTCOMES_H
+#define NK_LOOKAHEAD_NORMAL_OUTCOMES_H
+
+#include "kernel/lookahead/imagining.h"
+
+/* The spacing of a grid of outcomes, and how far it reaches past the means, in sds. The trapezoidal
+ * rule is then good to about 0.01 nats. */
+#define NK_GRID_SPACING 1.5
+#define NK_GRID_REACH 2.4
+
+/* Sets the means and sds. A field that a particle does not sample has an sd of 0. */
+NK_HOT void nk_locate_outcomes(const NkImagining *imagining, const NkObservation *example) {
+    const NkInnerUpdate *update = &imagining->update;
+    const NkParticleSet set = update->set;
+    const int lanes = set.size & -NK_VECTOR;
+    const NkParameters known = nk_known_parameters(&update->model->problem);
+    const NkBlockInputs shared = nk_observation_inputs(update->model, update->row, update->last);
+    const NkObservation given = *example;
+    double *mean = imagining->mean;
+    double *sd = imagining->sd;
+    NK_MODEL_LANES (lane, lanes) {
+        NkParameters parameters = nk_with_unknowns(&known, set.value, lanes, lane);
+        NkBlockInputs inputs = nk_particle_inputs(&shared, set, lane);
+        NkObservation out;
+        double located[2 * NK_OBSERVED_SIZE] = {0};
+        NestorContext context = nestor_context(NESTOR_LOCATE, NK_OBSERVED_SIZE, out.field,
+                                               given.field, located, NULL, NULL, 0);
+        nk_call_block(nk_observation_block(1), &context, &inputs, &parameters);
+#pragma GCC unroll 64
+        for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
+            NK_CELL(mean, i, lanes, lane) = located[i];
+            NK_CELL(sd, i, lanes, lane) = located[NK_OBSERVED_SIZE + i];
+        }
+    }
+}
+
+/* Puts the outcomes of one field on a grid, if they fit on one. */
+NESTOR_INLINE void nk_try_grid(NkImagining *imagining, const double *mean,
+                               const double *precision) {
+    int lanes = nk_sample_lanes(imagining);
+    double highest = -INFINITY;
+    double lowest = -INFINITY;
+    double sharpest = 0;
+    NK_LANES_MAX (lane, lanes, highest) {
+        double reach =
+            precision[lane] > 0 ? mean[lane] + NK_GRID_REACH / precision[lane] : -INFINITY;
+        highest = reach > highest ? reach : highest;
+    }
+    NK_LANES_MAX (lane, lanes, lowest) {
+        double reach =
+            precision[lane] > 0 ? NK_GRID_REACH / precision[lane] - mean[lane] : -INFINITY;
+        lowest = reach > lowest ? reach : lowest;
+    }
+    NK_LANES_MAX (lane, lanes, sharpest) {
+        sharpest = precision[lane] > sharpest ? precision[lane] : sharpest;
+    }
+    double points = ceil((highest + lowest) * sharpest / NK_GRID_SPACING) + 1;
+    if (!(points <= imagining->outcomes && points > 1))
+        return;
+    imagining->on_grid = true;
+    imagining->outcomes = (int)points;
+    NK_SCALAR_LANES (k, imagining->outcomes) {
+        imagining->drawn_value[k] = (highest + lowest) * k / (points - 1) - lowest;
+    }
+}
+
+NESTOR_INLINE void nk_draw_normal_field(const NkImagining *imagining, int field, const double *mean,
+                                        const double *sd) {
+    uint64_t seed =
+        nk_splitmix_at(~imagining->seed, imagining->update.last * NK_OBSERVED_SIZE + field);
+    double *value = imagining->drawn_value;
+    NK_MODEL_LANES (k, imagining->args->outcomes & -4) {
+        value[k] = mean[k] + sd[k] * nestor_normal_from_bits(nk_splitmix_at(seed, k));
+    }
+}
+
+/* Sets tail[lanes] to the log probability of passing a limit on one side. */
+NESTOR_NOINLINE void nk_log_tails(const double *mean, const double *precision, double limit,
+                                  double side, float *tail, int lanes) {
+    NK_LANES (lane, lanes & -NK_VECTOR) {
+        float z = (float)(side * (limit - mean[lane]) * precision[lane]);
+        float far = -0.5F * z * z - 3;
+        float near = logf(0.5F * erfcf(0.70710678F * (z < 9 ? z : 9)));
+        tail[lane] = precision[lane] > 0 ? (z < 9 ? near : far) : -INFINITY;
+    }
+}
+
+/* Adds the log densities of one field's outcomes. If that field is `alone` in the plan, outcomes at
+ * the same limit become one. */
+NESTOR_INLINE void nk_add_normal_field(NkImagining *imagining, const NkOutcomeKind *kind, int field,
+                                       bool alone, bool is_first) {
+    const int lanes = nk_sample_lanes(imagining);
+    double *mean = NK_ROW(imagining->mean, field, lanes);
+    double *precision = NK_ROW(imagining->sd, field, lanes);
+    float *log_precision = imagining->row;
+    const double limit[2] = {kind->low.field[field], kind->high.field[field]};
+    nk_sync();
+    nk_draw_normal_field(imagining, field, mean, precision);
+    NK_LANES (lane, lanes) {
+        double sd = precision[lane] + 0 * mean[lane];
+        bool valid = sd >= DBL_MIN && sd < INFINITY;
+        mean[lane] = valid ? mean[lane] : 0;
+        precision[lane] = valid ? 1 / sd : 0;
+        log_precision[lane] = valid ? (float)-nestor_fast_log(sd) : -INFINITY;
+    }
+    if (alone && limit[0] == -INFINITY && limit[1] == INFINITY)
+        nk_try_grid(imagining, mean, precision);
+    nk_sync();
+    int first_at_limit[2] = {-1, -1};
+    for (int k = 0; k < imagining->outcomes; k++) {
+        double value = imagining->drawn_value[k];
+        float *row = nk_outcome_row(imagining, k);
+        if (!(value <= limit[0] || value >= limit[1])) {
+            NK_LANES (lane, lanes) {
+                float z = (float)((value - mean[lane]) * precision[lane]);
+                row[lane] = (is_first ? 0 : row[lane]) + (log_precision[lane] - 0.5F * z * z);
+            }
+            continue;
+        }
+        int side = value >= limit[1];
+        float *tail = NK_ROW(imagining->row, 1 + side, lanes);
+        if (first_at_limit[side] < 0) {
+            first_at_limit[side] = k;
+            nk_log_tails(mean, precision, limit[side], 2 * side - 1, tail, lanes);
+        } else if (alone) {
+            if (nk_is_leader()) {
+                imagining->weight[first_at_limit[side]] += 1;
+                imagining->weight[k] = 0;
+            }
+            continue;
+        }
+        NK_LANES (lane, lanes) {
+            row[lane] = (is_first ? 0 : row[lane]) + tail[lane];
+        }
+    }
+}
+
+/* `is_first` if the log-likelihoods hold nothing yet. */
+NESTOR_NOINLINE void nk_imagine_normal(NkImagining *imagining, const NkOutcomeKind *kind, int depth,
+                                       bool is_first) {
+    nk_locate_outcomes(imagining, &kind->example);
+    for (int field = 0; field < NK_OBSERVED_SIZE; field++) {
+        /* nk_note_field has left both limits of any other field at 0. */
+        if (kind->low.field[field] == kind->high.field[field])
+            continue;
+        nk_add_normal_field(imagining, kind, field, depth == 1 && kind->sampled == 1, is_first);
+        is_first = false;
+    }
+}
+
+#endif

@@ -1,0 +1,203 @@
+/* Searches for the plan of the highest utility, knowing nothing of the model. It starts from random
+ * plans and from the actions taken so far, and refines the best by differential evolution and by
+ * random steps of many sizes. A small set of plans is tried in full. */
+#ifndef NK_LOOKAHEAD_SEARCH_H
+#define NK_LOOKAHEAD_SEARCH_H
+
+#include "kernel/lookahead/utility.h"
+
+typedef struct {
+    NkImagining *imagining;
+    const NkLookahead *lookahead;
+    int depth, length; /* of a plan, in steps and in levels */
+    int size;          /* of the population so far */
+    double *utility;   /* [population] in decreasing order */
+    double *plans;     /* [population][length] */
+    double *trial;     /* [length] */
+    uint64_t sequence; /* of random numbers, which every member of the team follows */
+} NkSearch;
+
+NESTOR_INLINE double nk_search_uniform(NkSearch *search) {
+    return nestor_uniform64(nestor_splitmix(&search->sequence));
+}
+
+NESTOR_INLINE double nk_uniform_at(uint64_t seed, int index) {
+    return nestor_uniform64(nk_splitmix_at(seed, index));
+}
+
+/* Puts the trial in its place in the population, instead of member `replaced`, if it is better. */
+NESTOR_NOINLINE void nk_consider_trial(NkSearch *search, int replaced) {
+    nk_write_plan(search->lookahead, search->imagining->update.row, search->trial, search->depth);
+    double utility = nk_plan_utility(search->imagining, search->depth, true);
+    if (replaced < search->size && !(utility > search->utility[replaced]))
+        return;
+    search->size += replaced == search->size;
+    int place = replaced;
+    while (place > 0 && utility > search->utility[place - 1])
+        place--;
+    nk_sync();
+    NK_SCALAR_LANES (i, search->length) {
+        for (int member = replaced; member >= place; member--)
+            NK_CELL(search->plans, member, search->length, i) =
+                member > place ? NK_CELL(search->plans, member - 1, search->length, i)
+                               : search->trial[i];
+    }
+    for (int member = replaced; nk_is_leader() && member >= place; member--)
+        search->utility[member] = member > place ? search->utility[member - 1] : utility;
+    nk_sync();
+}
+
+NESTOR_INLINE void nk_consider_start(NkSearch *search) {
+    int population = search->imagining->args->population;
+    nk_consider_trial(search, search->size < population ? search->size : population - 1);
+}
+
+/* The number of values that an action has; infinite if it is continuous. */
+NESTOR_INLINE double nk_action_values(NkActionRange range) {
+    if (range.options > 0)
+        return range.options;
+    return range.kind == NK_INTEGER || range.low == range.high ? range.high - range.low + 1
+                                                               : INFINITY;
+}
+
+/* Tries every plan, if there are no more than the search may try. */
+NESTOR_INLINE bool nk_try_all_plans(NkSearch *search) {
+    const NkActionSpace *space = &search->lookahead->space;
+    double count = 1;
+    for (int i = 0; i < search->length; i++)
+        count *= nk_action_values(space->range[i % NK_ACTION_SIZE]);
+    if (count > search->imagining->args->candidates)
+        return false;
+    for (int index = 0; index < (int)count; index++) {
+        for (int i = 0, rest = index; nk_is_leader() && i < search->length; i++) {
+            NkActionRange range = space->range[i % NK_ACTION_SIZE];
+            int values = (int)nk_action_values(range);
+            double value = range.options > 0 ? space->option[range.first_option + rest % values]
+                                             : range.low + rest % values;
+            search->trial[i] = nk_level_of(space, i % NK_ACTION_SIZE, value);
+            rest /= values;
+        }
+        nk_consider_start(search);
+    }
+    return true;
+}
+
+/* The best actions are often at their bounds, so a fifth of the levels are. */
+NESTOR_INLINE double nk_random_level(NkActionRange range, uint64_t word) {
+    if (range.scale == NK_UNBOUNDED)
+        return nestor_normal_from_bits(word);
+    double reach = range.options > 0 ? 1 : 1.25;
+    return nk_clamp_level(range, reach * (2 * nestor_uniform64(word) - 1));
+}
+
+/* A random plan, which holds each action for a random time. */
+NESTOR_INLINE void nk_propose_random(NkSearch *search) {
+    uint64_t seed = nestor_splitmix(&search->sequence);
+    double change = nk_search_uniform(search);
+    NK_SCALAR_LANES (i, NK_ACTION_SIZE) {
+        double level = 0;
+        for (int at = i; at < search->length; at += NK_ACTION_SIZE) {
+            if (at == i || nk_uniform_at(~seed, at) < change)
+                level =
+                    nk_random_level(search->lookahead->space.range[i], nk_splitmix_at(seed, at));
+            search->trial[at] = level;
+        }
+    }
+}
+
+NESTOR_INLINE void nk_try_starts(NkSearch *search, int starts) {
+    const NkLookahead *lookahead = search->lookahead;
+    int row = search->imagining->update.row;
+    int step = lookahead->model.step;
+    int earlier = search->depth > 1 ? (step > 0) : step < starts / 2 ? step : starts / 2;
+    for (int start = 0; start < starts; start++) {
+        if (start >= earlier) {
+            nk_propose_random(search);
+        } else if (search->depth > 1) {
+            nk_copy(search->trial, nk_kept_plan(lookahead, row), search->length);
+        } else {
+            NK_SCALAR_LANES (i, NK_ACTION_SIZE) {
+                search->trial[i] =
+                    nk_level_of(&lookahead->space, i,
+                                nk_action(&lookahead->model.paths, row, step - 1 - start)[i]);
+            }
+        }
+        nk_consider_start(search);
+    }
+}
+
+/* Differences between members follow a ridge, and shrink as the population converges. */
+NESTOR_INLINE void nk_propose_difference(NkSearch *search, int parent, int among) {
+    int length = search->length;
+    int head = (int)(nk_search_uniform(search) * search->size);
+    int tail = (head + 1 + (int)(nk_search_uniform(search) * (search->size - 1))) % search->size;
+    int better = (int)(nk_search_uniform(search) * nk_search_uniform(search) * among);
+    double factor = 0.3 + 0.7 * nk_search_uniform(search);
+    NK_SCALAR_LANES (i, length) {
+        NkActionRange range = search->lookahead->space.range[i % NK_ACTION_SIZE];
+        const double *level = search->plans + i;
+        double own = *NK_ROW(level, parent, length);
+        double step = *NK_ROW(level, better, length) - own + *NK_ROW(level, head, length) -
+                      *NK_ROW(level, tail, length);
+        search->trial[i] =
+            range.kind == NK_CHOICES ? own : nk_clamp_level(range, own + factor * step);
+    }
+}
+
+/* A normal step in some of the levels. An unordered choice is drawn afresh instead. */
+NESTOR_INLINE void nk_propose_step(NkSearch *search, int parent, double scale) {
+    uint64_t seed = nestor_splitmix(&search->sequence);
+    int surely = (int)(nk_search_uniform(search) * search->length);
+    double share = nestor_min(1.5 * nk_search_uniform(search), 1);
+    NK_SCALAR_LANES (i, search->length) {
+        NkActionRange range = search->lookahead->space.range[i % NK_ACTION_SIZE];
+        double level = NK_CELL(search->plans, parent, search->length, i);
+        uint64_t word = nk_splitmix_at(seed, i);
+        double least = range.options > 0 ? 2.0 / range.options : 0;
+        double moved = level + nestor_max(scale, least) * nestor_normal_from_bits(word);
+        if (range.kind == NK_CHOICES)
+            moved = i == surely || nk_uniform_at(seed, -1 - i) < scale
+                        ? nk_random_level(range, word)
+                        : level;
+        search->trial[i] =
+            i == surely || nk_uniform_at(~seed, i) < share ? nk_clamp_level(range, moved) : level;
+    }
+}
+
+#define NK_SHARE_OF_DIFFERENCES 0.35
+
+/* As the search goes on, it attends to fewer members and takes shorter steps. */
+NESTOR_INLINE void nk_refine(NkSearch *search, int trials) {
+    for (int trial = 0; trial < trials; trial++) {
+        double progress = (double)trial / trials;
+        int among = 1 + (int)((1 - progress) * (search->size - 1) + 0.5);
+        int parent = (int)(nk_search_uniform(search) * among);
+        if (nk_search_uniform(search) < NK_SHARE_OF_DIFFERENCES)
+            nk_propose_difference(search, parent, among);
+        else
+            nk_propose_step(search, parent, exp(-1.5 * progress - 5.5 * nk_search_uniform(search)));
+        nk_consider_trial(search, parent);
+    }
+}
+
+/* Leaves the best plan in the paths and in the kept plan. */
+NESTOR_INLINE void nk_search(NkImagining *imagining, uint64_t seed) {
+    const NkDesignLookaheadArgs *args = imagining->args;
+    const NkLookahead *lookahead = &args->lookahead;
+    int row = imagining->update.row;
+    int depth = nk_plan_depth(lookahead);
+    int length = depth * NK_ACTION_SIZE;
+    double *trial = imagining->population + args->population;
+    NkSearch search = {imagining,      lookahead, depth, length, 0, imagining->population,
+                       trial + length, trial,     seed};
+    nk_shift_plan(lookahead, row);
+    if (!nk_try_all_plans(&search)) {
+        int starts = args->candidates / 4;
+        nk_try_starts(&search, starts);
+        nk_refine(&search, args->candidates - starts);
+    }
+    nk_copy(nk_kept_plan(lookahead, row), search.plans, length);
+    nk_write_plan(lookahead, row, search.plans, 1);
+}
+
+#endif

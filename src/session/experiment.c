@@ -1,0 +1,195 @@
+#include "session/experiment.h"
+
+#include "base/doubles.h"
+#include "base/sorting.h"
+#include "io/csv/episode_table.h"
+#include "model/fault.h"
+#include "numerics/transforms.h"
+#include "session/policy_session.h"
+#include "session/run_reader.h"
+
+static size_t belief_length(const NestorActor *actor) {
+    const NkInnerFilterArgs *filter = &actor->lookahead->posterior.filter;
+    return filter->sets ? problem_inner_set_length(
+                              &actor->run.problem,
+                              (InnerSetSize){filter->particles, filter->scratch.replicas})
+                        : 0;
+}
+
+Status experiment_open(NestorActor *actor) {
+    Run *run = &actor->run;
+    Arena *arena = &actor->call.arena;
+    NestorOptions *options = &actor->call.options;
+    StoredPolicy stored = {.candidates.winner = POLICY_LOOKAHEAD};
+    PolicySession session;
+    options->device = NESTOR_DEVICE_CPU;
+    TRY(run_open(arena, options, PREFER_PRIOR, run));
+    TRY(options->log ? episode_table_check(&run->problem) : STATUS_OK);
+    TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
+    run->problem.kernels = KERNELS_EPISODE;
+    TRY(options->policy ? policy_bind(run, options->policy, &stored) : STATUS_OK);
+    TRY(policy_session_open(run, &session));
+    policy_session_want_lookahead(&session);
+    TRY(placement_choose(run, (ResourceRequest){0}));
+    TRY(policy_session_audit(&session));
+
+    Memory memory = {.arena = arena, .backend = run->backend};
+    LookaheadSettings settings =
+        *policy_session_lookahead(&session, arena, stored.candidates.sizes).lookahead;
+    settings.reports_information = true;
+    actor->lookahead =
+        lookahead_create(&memory, &run->problem, &settings, run->problem.actions.table, 1);
+    actor->saved_sets = HOST_ARRAY(&memory, double, 1, belief_length(actor));
+    actor->policy = policy_session_winner(&session, stored.policy, &stored.candidates).policy;
+    actor->model = problem_kernel_args(&run->problem, &memory, 1);
+    actor->capacity = actor->info.horizon = run->problem.horizon;
+    actor->observations = model_observed(&run->model)->elements;
+    actor->actions = run->model.action.elements;
+    actor->space = &run->problem.actions;
+    actor->support = observed_support_find(arena, &run->problem);
+    actor->info.unobserved_start = policy_session_spec(&session, POLICY_LOOKAHEAD).unobserved_start;
+    return STATUS_OK;
+}
+
+static Status require_whole_state(const NestorActor *actor, Location location) {
+    const double *observation = nk_observation(&actor->model.paths, 0, actor->model.step);
+    for (int i = 0; !actor->run.model.block_line[NK_OBSERVE] && i < actor->observations.count; i++)
+        if (isnan(observation[i]))
+            return BAD_INPUT(location,
+                             "%s is missing, and a model with no OBSERVE needs its whole state at "
+                             "every step, the first included",
+                             actor->observations.name[i]);
+    return STATUS_OK;
+}
+
+Status experiment_observe(NestorActor *actor, Location location) {
+    const NkPosteriorArgs *posterior = &actor->lookahead->posterior;
+    TRY(require_whole_state(actor, location));
+    if (!posterior->filter.sets)
+        return STATUS_OK;
+    copy_doubles(actor->saved_sets, posterior->filter.sets, belief_length(actor));
+    *actor->model.fault = (NkFault){0};
+    lookahead_observe(actor->lookahead, &actor->model);
+    Status status = fault_explain(actor->run.backend, &actor->run.problem, actor->model.fault);
+    if (status == STATUS_OK && *posterior->unexplained)
+        status = BAD_INPUT(
+            location, "no parameters or states that were tried explain this observation together "
+                      "with the earlier ones; check it, or leave it blank");
+    if (status != STATUS_OK)
+        copy_doubles(posterior->filter.sets, actor->saved_sets, belief_length(actor));
+    return status;
+}
+
+/* Past its horizon, an experiment always looks a whole plan ahead. There is one path, so its arrays
+ * are laid out alike for any horizon. */
+void experiment_extend(NestorActor *actor) {
+    NkPaths *paths = &actor->model.paths;
+    int step = actor->model.step;
+    int horizon =
+        step < actor->info.horizon ? actor->info.horizon : step + lookahead_depth(actor->lookahead);
+    if (horizon > actor->capacity) {
+        NkPaths old = *paths;
+        paths->horizon = actor->capacity = 2 * horizon;
+        *paths = problem_create_paths(
+            &(Memory){.arena = &actor->call.arena, .backend = actor->run.backend}, *paths,
+            old.elapsed != NULL, 1);
+        size_t steps = (size_t)step;
+        copy_doubles(paths->observation, old.observation,
+                     (steps + 1) * (size_t)old.observation_size);
+        copy_doubles(paths->action, old.action, steps * (size_t)old.action_size);
+        copy_doubles(paths->elapsed, old.elapsed, old.elapsed ? steps + 1 : 0);
+    }
+    paths->horizon = horizon;
+}
+
+void experiment_apply(NestorActor *actor, int step, const double *applied) {
+    const NkPaths *paths = &actor->model.paths;
+    double *action = nk_action(paths, 0, step);
+    for (int i = 0; i < paths->action_size; i++) {
+        if (isnan(applied[i]) || applied[i] == action[i])
+            continue;
+        action[i] = applied[i];
+        NkActionRange range = actor->space->table.range[i];
+        double level = nk_level_of(&actor->space->table, i, applied[i]);
+        if (actor->policy && nk_is_categorical(range))
+            nk_mark_option(actor->actor.level + range.first_level, range,
+                           nk_option_at(range, level));
+        else if (actor->policy)
+            actor->actor.level[range.first_level] = (float)level;
+    }
+    if (paths->elapsed)
+        *nk_elapsed(paths, 0, step + 1) =
+            *nk_elapsed(paths, 0, step) + action[paths->interval_action];
+}
+
+/* `entry` holds `count` values, each with the index of its particle's weight. */
+static Tree *summarise(Arena *arena, IndexedValue *entry, size_t count, const double *weight) {
+    double total = 0;
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        entry[i].value = weight[entry[i].index] > 0 ? entry[i].value : 0;
+        total += weight[entry[i].index];
+        sum += weight[entry[i].index] * entry[i].value;
+    }
+    sort_indexed(entry, count);
+    double mean = sum / total;
+    double variance = 0;
+    double cdf = 0;
+    double ends[2] = {NAN, NAN};
+    for (size_t i = 0; i < count; i++) {
+        double share = weight[entry[i].index] / total;
+        variance += share * (entry[i].value - mean) * (entry[i].value - mean);
+        ends[0] = cdf <= 0.025 ? entry[i].value : ends[0];
+        ends[1] = cdf < 0.975 ? entry[i].value : ends[1];
+        cdf += share;
+    }
+    Tree *node = tree_new(arena, TREE_MAP, NULL);
+    tree_put(arena, node, "mean", tree_number(arena, mean));
+    tree_put(arena, node, "sd", tree_number(arena, sqrt(variance)));
+    tree_put(arena, node, "low", tree_number(arena, ends[0]));
+    tree_put(arena, node, "high", tree_number(arena, ends[1]));
+    return node;
+}
+
+static Tree *posterior_of(const NestorActor *actor, Arena *arena) {
+    const Problem *problem = &actor->run.problem;
+    const NkInnerFilterArgs *filter = &actor->lookahead->posterior.filter;
+    Tree *posterior = tree_new(arena, TREE_MAP, NULL);
+    if (!filter->sets)
+        return posterior;
+    size_t size = (size_t)filter->particles;
+    size_t replicas = (size_t)filter->scratch.replicas;
+    int hidden = problem_hidden_size(problem);
+    const double *unconstrained = filter->sets + replicas * (size_t)hidden * size;
+    const double *weight = filter->sets + belief_length(actor) - size;
+    IndexedValue *entry = ARENA_NEW(arena, IndexedValue, size * replicas);
+    Names names = problem_estimand_names(arena, problem);
+    double *estimands = ARENA_NEW(arena, double, size *(size_t)names.count);
+    double *point = ARENA_NEW(arena, double, problem->unknowns);
+    for (size_t j = 0; j < size; j++) {
+        for (int i = 0; i < problem->unknowns; i++)
+            point[i] = NK_CELL(unconstrained, i, size, j);
+        transform_estimands(problem, point, NK_ROW(estimands, j, names.count));
+    }
+    for (int i = 0; i < names.count; i++) {
+        for (size_t j = 0; j < size; j++)
+            entry[j] = (IndexedValue){NK_CELL(estimands, j, names.count, i), j};
+        tree_put(arena, posterior, names.name[i], summarise(arena, entry, size, weight));
+    }
+    for (int i = 0; i < hidden; i++) {
+        for (size_t j = 0; j < size * replicas; j++)
+            entry[j] = (IndexedValue){
+                NK_CELL(filter->sets, j / size * (size_t)hidden + (size_t)i, size, j % size),
+                j % size};
+        tree_put(arena, posterior, problem->model->state.elements.name[i],
+                 summarise(arena, entry, size * replicas, weight));
+    }
+    return posterior;
+}
+
+void experiment_report(const NestorActor *actor, Arena *arena, Tree *report) {
+    const double *information = actor->lookahead->design.information;
+    tree_put(arena, report, "posterior", posterior_of(actor, arena));
+    tree_put(arena, report, "expected_information",
+             tree_number(arena, information ? fmax(*information, 0) : NAN));
+}

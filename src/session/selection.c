@@ -1,0 +1,192 @@
+#include "session/selection.h"
+
+#include "base/statistics.h"
+#include "comm/comm.h"
+#include "io/checkpoint.h"
+#include "session/run_loop.h"
+
+/* Lookahead gets GROWTH times the episodes while its place is in doubt. The other kinds cost
+ * little, and get PILOT_EPISODES at once. */
+enum { FIRST_EPISODES = 16, GROWTH = 4, MOST_EPISODES = 256, PILOT_EPISODES = 1024 };
+enum { MAX_VARIANTS = 2 };
+
+/* The fixed design first trains for this share of the iterations. It trains in full unless it is
+ * then behind by this share of what the best candidate gains over random actions. */
+static const double BRIEF_SHARE = 0.2;
+static const double HOPELESS_SHARE = 0.25;
+
+/* One policy's results on the first of the pilot episodes. */
+typedef struct {
+    int episodes;
+    double *merit; /* [episodes] on every rank; higher is better */
+    Estimate value;
+} Trial;
+
+static Status run_trial(const PolicySession *session, ActionRule rule, int episodes,
+                        const char *name, Trial *trial) {
+    Arena *arena = session->run->arena;
+    SCOPED_ARENA(scratch);
+    PolicyEvaluation evaluation;
+    TRY(policy_session_evaluate(
+        session, &scratch, rule,
+        (EvaluationRequest){arena_printf(arena, "trying %s", name), episodes, true}, &evaluation));
+    *trial = (Trial){episodes, ARENA_NEW(arena, double, episodes), evaluation.value};
+    for (int i = 0; i < evaluation.count; i++)
+        trial->merit[evaluation.first + i] = evaluation_merit(&evaluation, i);
+    comm_allreduce_sum(trial->merit, (size_t)episodes);
+    return STATUS_OK;
+}
+
+/* How far `first` is ahead of `second`, on the episodes that both have run. */
+static Estimate lead(const Trial *first, const Trial *second) {
+    SCOPED_ARENA(arena);
+    int count = first->episodes < second->episodes ? first->episodes : second->episodes;
+    double *difference = ARENA_NEW(&arena, double, count);
+    for (int i = 0; i < count; i++)
+        difference[i] = first->merit[i] - second->merit[i];
+    MeanSd moments = sample_mean_sd((Sample){difference, (size_t)count, 1});
+    return (Estimate){moments.mean, moments.sd / sqrt(count)};
+}
+
+static bool is_ahead(const Trial *first, const Trial *second, double standard_errors) {
+    Estimate gap = lead(first, second);
+    return gap.mean > standard_errors * gap.standard_error;
+}
+
+/* Sets the sizes that are worth trying, cheapest first, and returns their number. */
+static int list_variants(const PolicySession *session, LookaheadSizes *sizes) {
+    const Run *run = session->run;
+    LookaheadSizes given = run->settings.train.lookahead;
+    LookaheadSizes usual = policy_session_lookahead(session, run->arena, given).lookahead->sizes;
+    sizes[0] = sizes[1] = usual;
+    if (run->settings.train.objective != GOAL_REWARD) {
+        sizes[0] = given;
+        sizes[0].depth = given.depth > 0 ? given.depth : 1;
+        sizes[0] = policy_session_lookahead(session, run->arena, sizes[0]).lookahead->sizes;
+        return sizes[0].depth < usual.depth ? 2 : 1;
+    }
+    /* One scenario leaves out the normal noise, and with it any risk. */
+    if (given.scenarios > 0 || usual.scenarios > 1 || !run->model.has_state_noise)
+        return 1;
+    given.scenarios = LOOKAHEAD_SCENARIOS;
+    sizes[1] = policy_session_lookahead(session, run->arena, given).lookahead->sizes;
+    return 2;
+}
+
+/* Runs more episodes of each variant that is neither clearly the best nor clearly not. `rival` may
+ * be NULL. */
+static Status race_lookahead(const PolicySession *session, const Trial *rival,
+                             LookaheadSizes *chosen, Trial *best) {
+    LookaheadSizes sizes[MAX_VARIANTS];
+    Trial trial[MAX_VARIANTS] = {{0}};
+    int variants = list_variants(session, sizes);
+    int first = 0;
+    int last = variants - 1;
+    int leader = 0;
+    bool open = rival || variants > 1;
+    for (int episodes = FIRST_EPISODES; open && episodes <= MOST_EPISODES; episodes *= GROWTH) {
+        for (int i = first; i <= last; i++)
+            TRY(run_trial(session, policy_session_lookahead(session, session->run->arena, sizes[i]),
+                          episodes, "lookahead", &trial[i]));
+        leader = first < last && is_ahead(&trial[last], &trial[first], 1) ? last : first;
+        /* Variants that are still close by the second round differ too little to matter. */
+        if (episodes > FIRST_EPISODES || is_ahead(&trial[leader], &trial[first + last - leader], 2))
+            first = last = leader;
+        bool behind = rival && is_ahead(rival, &trial[leader], 2.5);
+        bool ahead = !rival || is_ahead(&trial[leader], rival, 3);
+        open = !behind && (first < last || !ahead);
+    }
+    *chosen = sizes[leader];
+    *best = trial[leader];
+    return STATUS_OK;
+}
+
+static const char *fixed_output(const Run *run, const char *output) {
+    return arena_printf(run->arena, "%s.static", output);
+}
+
+/* With an `output`, the training is checkpointed beside it. */
+static Status train_fixed(const PolicySession *session, double share, const char *output,
+                          const Policy **policy, Trial *trial) {
+    Run *run = ARENA_NEW(session->run->arena, Run, 1);
+    *run = *session->run;
+    run->settings.train.iterations = (int)ceil(share * run->settings.train.iterations);
+    PolicySession own = *session;
+    own.run = run;
+    Trainer *trainer = policy_session_trainer(
+        &own, &(Memory){.arena = run->arena, .backend = run->backend}, POLICY_STATIC);
+    RunLoop loop = {output, .label = "training a fixed design"};
+    TRY(run_loop_run(run, &trainer->resumable, true, &loop));
+    *policy = trainer->policy;
+    return run_trial(session, (ActionRule){NK_ACT_MEAN, .policy = *policy}, PILOT_EPISODES,
+                     "the fixed design", trial);
+}
+
+static Candidate candidate_of(const Trial *trial) {
+    return (Candidate){trial->episodes, trial->value.mean, trial->value.standard_error};
+}
+
+Status selection_run(const PolicySession *session, const Policy *network, const char *output,
+                     Candidates *candidates) {
+    const Run *run = session->run;
+    Trial trained = {0};
+    Trial fixed = {0};
+    Trial random = {0};
+    Trial lookahead = {0};
+    *candidates = (Candidates){.winner = POLICY_LOOKAHEAD, .best_without_model = POLICY_LOOKAHEAD};
+    if (!network) {
+        TRY(race_lookahead(session, NULL, &candidates->sizes, &lookahead));
+        candidates->candidate[POLICY_LOOKAHEAD] = candidate_of(&lookahead);
+        return STATUS_OK;
+    }
+    TRY(run_trial(session, (ActionRule){NK_ACT_MEAN, .policy = network}, PILOT_EPISODES,
+                  "the network", &trained));
+    TRY(run_trial(session, (ActionRule){.mode = NK_ACT_RANDOM}, MOST_EPISODES, "random actions",
+                  &random));
+    TRY(train_fixed(session, BRIEF_SHARE, NULL, &candidates->fixed, &fixed));
+    if (lead(&trained, &fixed).mean < HOPELESS_SHARE * fabs(lead(&trained, &random).mean))
+        TRY(train_fixed(session, 1, fixed_output(run, output), &candidates->fixed, &fixed));
+    bool fixed_leads = is_ahead(&fixed, &trained, 2);
+    const Trial *rival = fixed_leads ? &fixed : &trained;
+    candidates->winner = candidates->best_without_model =
+        fixed_leads ? POLICY_STATIC : network->spec.kind;
+    candidates->candidate[network->spec.kind] = candidate_of(&trained);
+    candidates->candidate[POLICY_STATIC] = candidate_of(&fixed);
+    if (!session->admits_lookahead)
+        return STATUS_OK;
+    TRY(race_lookahead(session, rival, &candidates->sizes, &lookahead));
+    candidates->candidate[POLICY_LOOKAHEAD] = candidate_of(&lookahead);
+    /* A trained policy acts faster and needs no model, so it wins a tie. */
+    if (is_ahead(&lookahead, rival, 1))
+        candidates->winner = POLICY_LOOKAHEAD;
+    if (is_ahead(&lookahead, rival, 2))
+        candidates->lookahead_lead = lead(&lookahead, rival).mean;
+    return STATUS_OK;
+}
+
+void selection_clean_up(const Run *run, const char *output) {
+    checkpoint_remove(run, fixed_output(run, output));
+}
+
+void selection_report(Summary *summary, const Candidates *candidates) {
+    Arena *arena = summary->arena;
+    const char *listed = "";
+    for (PolicyKind kind = 0; kind < POLICY_AUTO; kind++) {
+        Candidate candidate = candidates->candidate[kind];
+        const char *name = policy_kind_names[kind];
+        if (candidate.episodes == 0)
+            continue;
+        summary_number(summary, arena_printf(arena, "candidates.%s.mean", name), candidate.mean);
+        summary_number(summary, arena_printf(arena, "candidates.%s.stderr", name),
+                       candidate.standard_error);
+        summary_number(summary, arena_printf(arena, "candidates.%s.episodes", name),
+                       candidate.episodes);
+        listed = arena_printf(arena, "%s%s%s %.4g +- %.2g", listed, *listed ? ", " : "", name,
+                              candidate.mean, candidate.standard_error);
+    }
+    if (candidates->fixed)
+        summary_line(summary, "On pilot episodes: %s. The policy is %s.", listed,
+                     policy_kind_names[candidates->winner]);
+    if (candidates->winner == POLICY_LOOKAHEAD)
+        summary_number(summary, "policy.depth", candidates->sizes.depth);
+}
