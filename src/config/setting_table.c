@@ -78,7 +78,7 @@ const Setting setting_table[] = {
     {"train.common_noise", BOOLEAN, AT(train.common_noise), "false", 0, 0, boolean_names},
     {"train.conditional", BOOLEAN, AT(train.conditional), "false", 0, 0, boolean_names},
     {"train.paths", CHOICE, AT(train.backward), "tracing", 0, 0, path_names},
-    {"train.policy.kind", CHOICE, AT(train.policy_kind), "recurrent", 0, 0, policy_kind_names},
+    {"train.policy.kind", CHOICE, AT(train.policy_kind), "auto", 0, 0, policy_kind_names},
     {"train.policy.encoder", LAYER_WIDTHS, AT(train.shape.encoder), "16", 1, NETWORK_MAX_WIDTH,
      NULL},
     {"train.policy.recurrent", LAYER_WIDTHS, AT(train.shape.recurrent), "32", 1, NETWORK_MAX_WIDTH,

@@ -91,7 +91,7 @@ Test(nested, the_mean_reward_is_the_exact_return_at_any_belief_size) {
 }
 
 static void expect_return_of_episodes(const char *run_file, const char *size, const char *kind) {
-    Fixture *fixture = set_up(run_file, SETTINGS(size, kind, "evaluate.episodes=20000"));
+    Fixture *fixture = set_up(run_file, SETTINGS(size, kind));
     Policy *policy = fixture->trainer->policy;
     NestorStream stream = {.key0 = 3};
     for (size_t i = 0; i < policy_plan_offset(policy); i++)
@@ -99,7 +99,7 @@ static void expect_return_of_episodes(const char *run_file, const char *size, co
     PolicyEvaluation episodes;
     Evaluator *evaluator = policy_session_evaluator(
         &fixture->session, &(Memory){.arena = &arena, .backend = fixture->run.backend},
-        (ActionRule){NK_ACT_MEAN, .policy = policy});
+        (ActionRule){NK_ACT_MEAN, .policy = policy}, (EvaluationRequest){.episodes = 20000});
     cr_assert_eq(evaluator_run(evaluator, NULL, NULL, &episodes), STATUS_OK, "%s", error_message());
     Average reward = sweep_reward(fixture, NK_ACT_MEAN, NK_REWARD_REALISED, 400);
     double error = hypot(average_error(reward), episodes.value.standard_error);
