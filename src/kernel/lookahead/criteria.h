@@ -85,8 +85,17 @@ NESTOR_NOINLINE void nk_find_features(const NkImagining *imagining) {
     nk_sync();
 }
 
-/* A posterior's covariance is its second moment less the square of its mean, over 1 - the sum of
- * the squared weights. The second moments of all outcomes are summed at the end, through
+/* What makes a weighted covariance unbiased: 1 - the sum of the squared weights. The sample's own
+ * covariance adds its weight. */
+NESTOR_INLINE double nk_covariance_divisor(const float *row, int particles, double total) {
+    double squares = 0;
+    NK_LANES_SUM (j, particles, squares) {
+        squares += (double)row[j] * row[j];
+    }
+    return 1 - squares / (total * total) + NK_COVARIANCE_SHRINKAGE;
+}
+
+/* A posterior's covariance is its second moment less the square of its mean. The second moments of all outcomes are summed at the end, through
  * `coefficient`. Returns the share of the sample's own covariance. */
 NESTOR_INLINE double nk_add_posterior_covariance(const NkImagining *imagining, const float *row,
                                                  double total, double weight, double *coefficient) {
@@ -94,11 +103,7 @@ NESTOR_INLINE double nk_add_posterior_covariance(const NkImagining *imagining, c
     const int features = imagining->args->features;
     double *expected = NK_ROW(imagining->covariance, features, features);
     double *mean = NK_ROW(expected, features, features);
-    double squares = 0;
-    NK_LANES_SUM (j, particles, squares) {
-        squares += (double)row[j] * row[j];
-    }
-    double factor = weight / (1 - squares / (total * total) + NK_COVARIANCE_SHRINKAGE);
+    double factor = weight / nk_covariance_divisor(row, particles, total);
     NK_LANES (j, particles) {
         coefficient[j] += factor / total * row[j];
     }
@@ -124,18 +129,16 @@ NESTOR_INLINE double nk_half_log_determinant(double *matrix, const double *now, 
     return nk_cholesky(matrix, features);
 }
 
-/* The criterion, from the sums over outcomes, whose weights add up to `total`. */
-NESTOR_INLINE double nk_covariance_criterion(const NkImagining *imagining,
-                                             const double *coefficient, double share_of_own,
-                                             double total) {
+/* The information about normal features, from the sums over outcomes, whose weights add up to
+ * `total`. */
+NESTOR_INLINE double nk_normal_information(const NkImagining *imagining, const double *coefficient,
+                                           double share_of_own, double total) {
     const int particles = imagining->particles;
     const int features = imagining->args->features;
     const double *now = imagining->covariance;
     double *expected = NK_ROW(imagining->covariance, features, features);
-    bool diagonal = imagining->criterion == NK_SEEK_VARIANCE;
-    double gain = 0;
     for (int f = 0; f < features; f++) {
-        for (int g = diagonal ? f : 0; g <= f; g++) {
+        for (int g = 0; g <= f; g++) {
             double moment = nk_weighted_covariance(NK_ROW(imagining->feature, f, particles), 0,
                                                    NK_ROW(imagining->feature, g, particles), 0,
                                                    coefficient, particles);
@@ -143,10 +146,10 @@ NESTOR_INLINE double nk_covariance_criterion(const NkImagining *imagining,
                 continue;
             double *entry = &NK_CELL(expected, f, features, g);
             *entry = (*entry + moment + share_of_own * NK_CELL(now, f, features, g)) / total;
-            gain += diagonal ? NK_CELL(now, f, features, f) - *entry : 0;
         }
     }
-    if (!diagonal && nk_is_leader()) {
+    double gain = 0;
+    if (nk_is_leader()) {
         gain = -nk_half_log_determinant(expected, now, features);
         for (int i = 0; i < features * features; i++)
             expected[i] = now[i];
@@ -155,12 +158,36 @@ NESTOR_INLINE double nk_covariance_criterion(const NkImagining *imagining,
     return nk_broadcast(gain);
 }
 
+/* What it costs to be left with one outcome's posterior. At the horizon that is the sum of the
+ * features' variances. Before it, later steps take more from a large variance than from a small
+ * one, and the square root leads to a smaller variance in the end. */
+NESTOR_INLINE double nk_variance_cost(const NkImagining *imagining, const float *row,
+                                      double total) {
+    const int particles = imagining->particles & -NK_VECTOR;
+    const int features = imagining->args->features;
+    double sum = 0;
+    for (int f = 0; f < features; f++) {
+        const double *feature = NK_ROW(imagining->feature, f, particles);
+        double first = 0;
+        double second = 0;
+        NK_LANES_SUM (j, particles, first, second) {
+            first += row[j] * feature[j];
+            second += row[j] * feature[j] * feature[j];
+        }
+        sum += nestor_max(second - first * first / total, 0) / total +
+               NK_COVARIANCE_SHRINKAGE * NK_CELL(imagining->covariance, f, features, f);
+    }
+    double variance = sum / nk_covariance_divisor(row, particles, total);
+    bool last = imagining->update.last == imagining->update.model->paths.horizon;
+    return last ? variance : sqrt(variance);
+}
+
 /* The criterion's expectation over the imagined outcomes, whose log-likelihoods it overwrites. */
 NESTOR_NOINLINE double nk_expected_gain(const NkImagining *imagining) {
     const int features = imagining->args->features;
-    bool by_features = imagining->criterion != NK_SEEK_INFORMATION;
+    bool by_covariance = imagining->criterion == NK_SEEK_DETERMINANT;
     double *coefficient = imagining->update.scratch->new_weight;
-    nk_fill(coefficient, 0, by_features ? imagining->particles : 0);
+    nk_fill(coefficient, 0, by_covariance ? imagining->particles : 0);
     nk_fill(NK_ROW(imagining->covariance, features, features), 0, features * features);
     nk_sync();
     double total = 0;
@@ -175,11 +202,14 @@ NESTOR_NOINLINE double nk_expected_gain(const NkImagining *imagining) {
             continue;
         weight *= imagining->on_grid ? nestor_exp_weight(posterior.log_evidence) : 1;
         total += weight;
-        sum += by_features ? nk_add_posterior_covariance(imagining, row, posterior.total, weight,
-                                                         coefficient)
-                           : weight * posterior.information;
+        if (by_covariance)
+            sum += nk_add_posterior_covariance(imagining, row, posterior.total, weight, coefficient);
+        else if (imagining->criterion == NK_SEEK_VARIANCE)
+            sum -= weight * nk_variance_cost(imagining, row, posterior.total);
+        else
+            sum += weight * posterior.information;
     }
-    return by_features ? nk_covariance_criterion(imagining, coefficient, sum, total) : sum / total;
+    return by_covariance ? nk_normal_information(imagining, coefficient, sum, total) : sum / total;
 }
 
 #endif
