@@ -5,7 +5,7 @@ import math
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,18 +19,36 @@ def close(context: Context, handle: ctypes.c_void_p) -> None:
     context.close()
 
 
-def in_order(values: Mapping[str, Any] | None, names: tuple[str, ...], verb: str) -> Any:
-    """An array of doubles, with NaN for what is left out. An array field may be given whole."""
+def by_name(values: Mapping[str, Any] | None, names: tuple[str, ...], noun: str) -> dict[str, Any]:
+    """Checks the names, and splits an array that is given whole into its elements."""
+    if values is not None and not hasattr(values, "keys"):
+        raise InputError(f"give each {noun} by name, as in {{{names[0]!r}: 1}}")
     given = {}
     for name, value in ({} if values is None else dict(values)).items():
-        if name not in names and np.ndim(value) > 0:
-            given |= {f"{name}[{i}]": item for i, item in enumerate(np.ravel(value))}
-        else:
+        if f"{name}[0]" in names:
+            elements = np.asarray(value, dtype=object).ravel()
+            size = sum(element.startswith(f"{name}[") for element in names)
+            if value is not None and elements.size != size:
+                raise InputError(f"{name} has {size} elements, not {elements.size}")
+            given |= {f"{name}[{i}]": element for i, element in enumerate(elements)}
+        elif name in names:
             given[name] = value
-    ordered = [given.pop(name, None) for name in names]
-    if given:
-        raise InputError(f"the policy {verb} {names}, and not {tuple(given)}")
-    return (ctypes.c_double * len(names))(*(math.nan if x is None else x for x in ordered))
+        else:
+            raise InputError(f"there is no {noun} {name!r}; the names are {names}")
+    return given
+
+
+def in_order(values: Mapping[str, Any] | None, names: tuple[str, ...], noun: str) -> Any:
+    """An array of doubles, with NaN for what is left out."""
+    given = by_name(values, names, noun)
+    array = (ctypes.c_double * len(names))()
+    for index, name in enumerate(names):
+        value = given.get(name)
+        try:
+            array[index] = math.nan if value is None else value
+        except (TypeError, OverflowError):
+            raise InputError(f"{name} must be a number, or None, and not {value!r}") from None
+    return array
 
 
 class Actor:
@@ -38,11 +56,16 @@ class Actor:
 
     def __init__(self, open_actor: Callable[..., int], options: Options) -> None:
         self._context = Context(polls=False)
-        self._handle = ctypes.c_void_p()
-        weakref.finalize(self, close, self._context, self._handle)
-        with files_lock, self._context.interruptible():
-            status = open_actor(self._context.handle, options, self._handle)
-        self._context.check(status)
+        self._pointer = ctypes.c_void_p()
+        self._finalizer = weakref.finalize(self, close, self._context, self._pointer)
+        try:
+            with files_lock, self._context.interruptible():
+                status = open_actor(self._context.handle, options, self._pointer)
+            self._context.check(status)
+        except BaseException:
+            # A notebook keeps the traceback, and with it this object and the lock on its log.
+            self.close()
+            raise
         info = library.nestor_actor_info(self._handle).contents
         self.observations = tuple(
             x.decode() for x in info.observation_name[: info.observation_size]
@@ -51,9 +74,25 @@ class Actor:
         self.horizon: int = info.horizon
         self._unobserved_start: bool = info.unobserved_start
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Frees the model, and unlocks an experiment's log."""
+        self._finalizer()
+
     def reset(self) -> None:
         """Starts a new episode."""
         self._context.check(library.nestor_actor_reset(self._handle))
+
+    @property
+    def _handle(self) -> ctypes.c_void_p:
+        if self._context.handle is None:
+            raise InputError(f"this {type(self).__name__} is closed")
+        return self._pointer
 
     def _named(self, action: Iterable[float]) -> dict[str, float | str]:
         values = list(action)
@@ -78,6 +117,6 @@ class Policy(Actor):
         An action with `choices` comes back as the name of its choice.
         """
         action = (ctypes.c_double * len(self.actions))()
-        observed = in_order(observation, self.observations, "observes")
+        observed = in_order(observation, self.observations, "observed field")
         self._context.check(library.nestor_actor_step(self._handle, observed, action))
         return self._named(action)
