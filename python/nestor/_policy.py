@@ -23,7 +23,7 @@ def by_name(values: Mapping[str, Any] | None, names: tuple[str, ...], noun: str)
     """Checks the names, and splits an array that is given whole into its elements."""
     if values is not None and not hasattr(values, "keys"):
         raise InputError(f"give each {noun} by name, as in {{{names[0]!r}: 1}}")
-    given = {}
+    given: dict[str, Any] = {}
     for name, value in ({} if values is None else dict(values)).items():
         if f"{name}[0]" in names:
             elements = np.asarray(value, dtype=object).ravel()

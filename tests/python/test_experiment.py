@@ -32,7 +32,9 @@ def report(experiment):
 def condition(mean, covariance, design, observed, noise):
     """The Kalman update for observed = design @ x + normal(0, noise)."""
     gain = covariance @ design / (design @ covariance @ design + noise**2)
-    return mean + gain * (observed - design @ mean), covariance - np.outer(gain, design @ covariance)
+    return mean + gain * (observed - design @ mean), covariance - np.outer(
+        gain, design @ covariance
+    )
 
 
 def assert_normal(posterior, names, mean, covariance):
@@ -126,6 +128,8 @@ def test_an_experiment_whose_log_cannot_be_written_goes_no_further(nestor):
     with pytest.raises(nestor.NestorError, match="cannot write"):
         experiment.observe({"above": 0})
     resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with pytest.raises(nestor.InputError, match="closed"):
+        experiment.observe({"above": 0})
     assert report(nestor.Experiment("bisection.yaml", log="log.csv")) == last
 
 
