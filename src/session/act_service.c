@@ -93,13 +93,6 @@ static void write_answer(const Service *service, Arena *arena) {
                 i + 1 < actor->actions.count ? "," : "\n");
 }
 
-static bool is_all_missing(const double *values, int count) {
-    for (int i = 0; i < count; i++)
-        if (!isnan(values[i]))
-            return false;
-    return true;
-}
-
 static Status answer_line(const Service *service, Arena *arena, CsvLines *lines) {
     NestorActor *actor = service->actor;
     int step = actor->model.step;
@@ -117,8 +110,7 @@ static Status answer_line(const Service *service, Arena *arena, CsvLines *lines)
         return STATUS_OK;
     if (line == ACT_RESET) {
         TRY(actor_reset(actor));
-    } else if (actor->resumed && is_all_missing(values.observation, actor->observations.count) &&
-               is_all_missing(values.applied, actor->actions.count)) {
+    } else if (actor->resumed && line == ACT_EMPTY) {
         actor->resumed = false;
     } else if (step == episode.horizon) {
         TRY(observed_support_check(actor->support, actor->observations, values.observation,

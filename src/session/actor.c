@@ -195,7 +195,7 @@ static Status replay(NestorActor *actor, const ExperimentLog *log) {
                          NK_ROW(log->action, log->rows - 1, actor->actions.count));
         lookahead_assess(actor->lookahead, &actor->model, log->rows - 1);
     }
-    progress_note("resuming %s after %d observations", log->path, log->rows);
+    progress_note("resuming %s after %d steps", log->path, log->rows - stateful);
     return STATUS_OK;
 }
 

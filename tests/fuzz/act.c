@@ -19,10 +19,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         double *observation = ARENA_NEW(&arena, double, episode.observation_names.count);
         bool valid = accepted(act_line_read(&arena, &lines, episode, &line, observation));
         REQUIRE(valid || line == ACT_NOTHING);
-        for (int i = 0; line == ACT_OBSERVATION && i < episode.observation_names.count; i++)
+        for (int i = 0; line >= ACT_EMPTY && i < episode.observation_names.count; i++)
             REQUIRE(episode.unobserved_start && episode.step == 0 ? isnan(observation[i])
                                                                   : !isinf(observation[i]));
-        episode.step = line == ACT_RESET ? 0 : episode.step + (line == ACT_OBSERVATION);
+        episode.step = line == ACT_RESET ? 0 : episode.step + (line >= ACT_EMPTY);
         REQUIRE(episode.step <= episode.horizon + 1);
         arena_release(&arena);
     }

@@ -12,14 +12,17 @@ from harness import (
     assert_estimate,
     assert_same_result,
     command_line,
+    dataset,
+    fails,
     nestor,
     refuses,
     summary,
     write,
 )
+from harness.rlimit import limited
 
 LOOKAHEAD = "--set train.policy.kind=lookahead"
-GRID = (np.arange(200_000) + 0.5) / 200_000
+
 
 
 def entropy(chance):
@@ -28,6 +31,32 @@ def entropy(chance):
 
 # What one answer of the bisection can carry, and does when the query is the median.
 CAPACITY = entropy(0.5) - entropy(0.9)
+
+
+class BisectionPosterior:
+    """The exact posterior, whose density is constant between queries."""
+
+    def __init__(self):
+        self.edges, self.density = np.array([0.0, 1.0]), np.ones(1)
+
+    def mass(self):
+        return self.density * np.diff(self.edges)
+
+    def expected_information(self, query):
+        below = np.interp(query, self.edges, np.cumsum([0, *self.mass()]))
+        return entropy(0.1 + 0.8 * below) - entropy(0.9)
+
+    def observe(self, query, above):
+        at = max(np.searchsorted(self.edges, query), 1)
+        self.edges = np.insert(self.edges, at, query)
+        self.density = np.insert(self.density, at - 1, self.density[at - 1])
+        self.density[at:] *= 9 if above else 1 / 9
+        self.density /= self.mass().sum()
+
+    def moments(self):
+        middle = (self.edges[1:] + self.edges[:-1]) / 2
+        mean = self.mass() @ middle
+        return mean, np.sqrt(self.mass() @ ((middle - mean) ** 2 + np.diff(self.edges) ** 2 / 12))
 
 
 def write_line(objective):
@@ -117,26 +146,41 @@ def test_a_policy_of_lookahead_alone_is_not_exported():
     refuses("needs the model", "export alone.h5 -o policy.c")
 
 
-def test_a_live_posterior_matches_an_exact_grid_under_the_actions_really_applied():
+def test_a_live_posterior_is_the_exact_one_under_the_actions_really_applied():
     random = np.random.default_rng(1)
-    weight = np.full(GRID.size, 1 / GRID.size)
+    exact = BisectionPosterior()
     process, send = start_experiment()
     with process:
         answer = send()
-        for step in range(25):  # the horizon is 20
+        for step in range(30):  # the horizon is 20
             query = answer["action"]["query"]
-            chance = np.where(query < GRID, 0.9, 0.1)
-            assert entropy(weight @ chance) - entropy(0.9) > CAPACITY - 0.02
+            assert exact.expected_information(query) > CAPACITY - 0.02
             assert_close(answer["expected_information"], CAPACITY, 0.02)
             query = 0.25 if step == 2 else query
             above = int(random.random() < (0.9 if query < 0.3 else 0.1))
             answer = send(observed={"above": above}, applied={"query": query})
-            weight *= np.where((query < GRID) == above, 0.9, 0.1)
-            weight /= weight.sum()
-            mean = weight @ GRID
-            sd = np.sqrt(weight @ (GRID - mean) ** 2)
+            exact.observe(query, above)
+            mean, sd = exact.moments()
             assert_close(answer["posterior"]["root"]["mean"], mean, 4 * sd / np.sqrt(256))
     assert process.returncode == 0
+
+
+def test_the_bounds_on_bisection_are_those_of_the_exact_posterior():
+    run = "evaluate bisection.yaml --set evaluate.baselines=lookahead --set evaluate.episodes=32"
+    nestor(f"{run} -o found.h5")
+    outcomes, actions, lower, upper = (
+        dataset("found.h5", f"baselines/lookahead/{name}")
+        for name in ("outcomes", "actions", "sampled_lower_term", "sampled_upper_term")
+    )
+    divergences = []
+    for queries, answers in zip(actions[:, :, 0], outcomes[:, 1:, 0], strict=True):
+        exact = BisectionPosterior()
+        for query, above in zip(queries, answers, strict=True):
+            exact.observe(query, above)
+        divergences.append(exact.mass() @ np.log(exact.density))
+    for terms in (lower, upper):
+        error = terms - divergences
+        assert_estimate(error.mean(), error.std() / np.sqrt(error.size), 0, max_stderr=0.02)
 
 
 def test_a_killed_experiment_resumes_from_its_log_which_is_valid_data():
@@ -164,3 +208,47 @@ def test_a_refused_observation_changes_nothing():
 def test_a_file_that_is_no_log_is_left_alone():
     write("notes.csv", "day,rain\n1,2\n")
     refuses("not a log of this experiment", "act bisection.yaml --log notes.csv")
+
+
+def log_dosing():
+    nestor("act dosing.yaml --log log.csv", stdin="\n2.1\n5.3\n4.4\n")
+    return Path("log.csv").read_text().splitlines(keepends=True)
+
+
+def test_a_resumed_experiment_with_a_state_answers_as_it_did():
+    lines = '{}\n{"observed": {"concentration": 2.1}}\n\n'  # a blank line takes no step
+    before = nestor("act dosing.yaml --json --log log.csv", stdin=lines).stdout.splitlines()
+    after = nestor("act dosing.yaml --json --log log.csv", stdin="{}\n").stdout.splitlines()
+    assert (len(before), after) == (2, before[1:])
+
+
+def test_a_missing_value_after_a_resume_is_a_step():
+    rows = log_dosing()
+    nestor("act dosing.yaml --log log.csv", stdin="NA\n")
+    assert len(Path("log.csv").read_text().splitlines()) == len(rows) + 1
+
+
+def test_a_log_that_has_lost_a_row_or_its_end_is_refused():
+    rows = log_dosing()
+    write("log.csv", "".join(rows[:2] + rows[3:]))
+    refuses(r"log.csv:3: .* missing or out of order", "act dosing.yaml --log log.csv")
+    write("log.csv", "".join(rows)[:-2])
+    refuses(r"log.csv:5: .* cut short", "act dosing.yaml --log log.csv")
+
+
+def test_a_full_disk_leaves_the_log_as_it_was():
+    size = len("".join(log_dosing()))
+    limit = limited(file_size=size + 7)
+    fails("cannot write", "act dosing.yaml --log log.csv", stdin="3.9\n", **limit)
+
+
+def test_an_experiment_stops_once_its_log_has_been_replaced():
+    process, send = start_experiment("--log log.csv")
+    with process:
+        send()
+        send(observed={"above": 1})
+        saved = Path("log.csv").read_text()
+        Path("log.csv").rename("log.csv~")
+        write("log.csv", saved)
+        answer, _ = process.communicate('{"observed": {"above": 1}}\n')
+    assert (process.returncode, answer, Path("log.csv").read_text()) == (1, "", saved)

@@ -38,7 +38,7 @@ static Status read_section(const Section *section, const Tree *object) {
         return BAD_INPUT(section->location, "\"%s\" must be an object, as in {\"%s\": {\"%s\": 1}}",
                          object->key, object->key, section->names.name[0]);
     for (const Tree *entry = object->first; entry; entry = entry->next) {
-        if (entry->kind != TREE_LIST)
+        if (entry->kind != TREE_LIST || !entry->first)
             TRY(read_value(section, entry->key, entry));
         int index = 0;
         for (const Tree *item = entry->kind == TREE_LIST ? entry->first : NULL; item;
@@ -59,10 +59,12 @@ Status act_json_read(Arena *arena, CsvLines *lines, const Problem *problem, Name
         return STATUS_OK;
     Location location = lines->location;
     if (yaml_parse(arena, bytes_of(text), (Location){location.file, 0}, &root) != STATUS_OK)
-        return BAD_INPUT(location, "this is not JSON: %s",
-                         arena_printf(arena, "%s", error_reason()));
+        return BAD_INPUT(location, "this is not JSON; check its quotes, commas and braces");
+    /* A stray line must not use up a step. */
+    if (root->kind == TREE_EMPTY)
+        return STATUS_OK;
     bool resets = tree_is_scalar(root) && strcmp(root->text, "reset") == 0;
-    if (!resets && root->kind != TREE_MAP && root->kind != TREE_EMPTY)
+    if (!resets && root->kind != TREE_MAP)
         return BAD_INPUT(location, "send an object, as in {\"observed\": {\"%s\": 1}}",
                          observed.name[0]);
     for (const Tree *entry = root->first; entry; entry = entry->next) {
@@ -77,6 +79,6 @@ Status act_json_read(Arena *arena, CsvLines *lines, const Problem *problem, Name
                            applied ? problem : NULL, applied ? values.applied : values.observation};
         TRY(read_section(&section, entry));
     }
-    *line = resets ? ACT_RESET : ACT_OBSERVATION;
+    *line = resets ? ACT_RESET : root->first ? ACT_OBSERVATION : ACT_EMPTY;
     return STATUS_OK;
 }

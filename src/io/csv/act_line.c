@@ -98,7 +98,7 @@ Status act_line_read(Arena *arena, CsvLines *lines, ActEpisode episode, ActLine 
         *line = ACT_RESET;
     } else if (filled > 0 || episode.step <= episode.horizon) {
         TRY(read_observation(arena, cells, lines->location, episode, observation));
-        *line = ACT_OBSERVATION;
+        *line = cells.count > 0 ? ACT_OBSERVATION : ACT_EMPTY;
     }
     return STATUS_OK;
 }

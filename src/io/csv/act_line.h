@@ -13,7 +13,9 @@ typedef struct {
     bool resumed; /* this is the first line since a log was resumed */
 } ActEpisode;
 
-typedef enum { ACT_NOTHING, ACT_RESET, ACT_OBSERVATION } ActLine;
+/* ACT_EMPTY is an observation of nothing, unless it asks again for a resumed experiment's action.
+ */
+typedef enum { ACT_NOTHING, ACT_RESET, ACT_EMPTY, ACT_OBSERVATION } ActLine;
 
 /* Reads one line. An observation goes into observation[episode.observation_names.count], which may
  * be partly overwritten even if the line is refused. */

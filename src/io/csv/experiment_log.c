@@ -26,15 +26,40 @@ static const char *header_text(Arena *arena, const Model *model) {
     return text;
 }
 
-/* One write, so that a process that is killed leaves all of the text or none. */
-static Status write_at(ExperimentLog *log, off_t offset, const char *text) {
-    size_t length = strlen(text);
+/* An editor that saves the log replaces the file, or moves its rows. */
+static Status require_unchanged(const ExperimentLog *log) {
+    struct stat named;
+    if (stat(log->path, &named) == 0 && named.st_ino == log->written.st_ino &&
+        named.st_size == log->written.st_size &&
+        named.st_mtim.tv_sec == log->written.st_mtim.tv_sec &&
+        named.st_mtim.tv_nsec == log->written.st_mtim.tv_nsec)
+        return STATUS_OK;
+    return FAILED((Location){log->path, 0},
+                  "another program has changed the log, so the last observation is not in it; "
+                  "start again to resume from the log, and send that observation again");
+}
+
+static bool replace_tail(int file, off_t offset, const char *text, size_t length) {
     errno = ENOSPC;
-    if (pwrite(log->file, text, length, offset) != (ssize_t)length ||
-        ftruncate(log->file, offset + (off_t)length) != 0 || fdatasync(log->file) != 0)
-        return FAILED((Location){log->path, 0}, "cannot write: %s", strerror(errno));
-    log->end = offset + (off_t)length;
-    return STATUS_OK;
+    return pwrite(file, text, length, offset) == (ssize_t)length &&
+           ftruncate(file, offset + (off_t)length) == 0 && fdatasync(file) == 0;
+}
+
+/* One write, so that a process that is killed leaves all of the text or none. A disk that is full
+ * may take a part, which is undone. */
+static Status write_at(ExperimentLog *log, off_t offset, const char *text) {
+    SCOPED_ARENA(arena);
+    TRY(require_unchanged(log));
+    size_t old_length = (size_t)(log->written.st_size - offset);
+    char *old = ARENA_NEW(&arena, char, old_length + 1);
+    bool saved = pread(log->file, old, old_length, offset) == (ssize_t)old_length;
+    if (saved && replace_tail(log->file, offset, text, strlen(text)) &&
+        fstat(log->file, &log->written) == 0)
+        return STATUS_OK;
+    Status status = FAILED((Location){log->path, 0}, "cannot write: %s", strerror(errno));
+    if (saved)
+        replace_tail(log->file, offset, old, old_length);
+    return status;
 }
 
 static void close_log(void *log) {
@@ -48,12 +73,39 @@ static void close_stream(void *stream) {
 static Status lock(Arena *arena, ExperimentLog *log) {
     Location location = {log->path, 0};
     log->file = open(log->path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (log->file < 0)
+    if (log->file < 0 || fstat(log->file, &log->written) != 0)
         return BAD_INPUT(location, "cannot write the log: %s", strerror(errno));
     arena_defer(arena, close_log, log);
     if (flock(log->file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return BAD_INPUT(location, "another experiment is writing this log");
     return STATUS_OK;
+}
+
+/* The time follows from the rows above, so it shows whether one has been lost or moved. */
+static Status check_time(ExperimentLog *log, const char *cell, Location location) {
+    const Problem *problem = log->problem;
+    int step = log->rows + !problem->model->state.line;
+    if (step > 0)
+        log->elapsed += problem->variable_interval
+                            ? NK_CELL(log->action, step - 1, problem->actions.table.size,
+                                      problem->interval_action)
+                            : problem->interval;
+    double expected = problem->start + log->elapsed;
+    double time = NAN;
+    if (text_to_number(cell, &time) &&
+        fabs(time - expected) <= 1e-5 * log->elapsed + 1e-14 * fabs(expected))
+        return STATUS_OK;
+    return BAD_INPUT(location,
+                     "the time is '%.60s', but the steps so far end at %.10g; restore any row that "
+                     "is missing or out of order, or correct the time",
+                     cell, expected);
+}
+
+static bool is_blank(Names cells) {
+    for (int i = 0; i < cells.count; i++)
+        if (*cells.name[i])
+            return false;
+    return true;
 }
 
 static Status read_row(Arena *arena, ExperimentLog *log, Names cells, Location location) {
@@ -70,6 +122,7 @@ static Status read_row(Arena *arena, ExperimentLog *log, Names cells, Location l
     for (int i = 0; i < actions.count; i++)
         TRY(act_read_applied(arena, problem, i, cells.name[1 + observed.count + i], location,
                              &NK_CELL(log->action, log->rows, actions.count, i)));
+    TRY(check_time(log, cells.name[0], location));
     log->line[log->rows++] = location.line;
     return STATUS_OK;
 }
@@ -93,14 +146,17 @@ static Status read_rows(Arena *arena, ExperimentLog *log, Bytes text) {
     if (!act_is_header(cells, columns) || !strchr(lines.line, ','))
         return BAD_INPUT(
             lines.location,
-            "this is not a log of this experiment, whose first line is `%.300s`; choose "
-            "another name for the log",
+            "this is not a log of this experiment, whose first line is `%.300s`. If it was one, "
+            "save it again with those columns, and commas; otherwise name another log",
             header_text(&scratch, model));
     for (long start = ftell(stream); !lines.ended; start = ftell(stream)) {
         SCOPED_ARENA(line);
         TRY(csv_next(&line, &lines, &cells));
-        if (cells.count == 0)
+        if (is_blank(cells))
             continue;
+        if (ftell(stream) == (long)text.size && text.data[text.size - 1] != '\n')
+            return BAD_INPUT(lines.location, "this row has no line break, so it may have been cut "
+                                             "short; complete it and end the line, or delete it");
         TRY(read_row(&line, log, cells, lines.location));
         log->last_row = start;
     }
@@ -115,12 +171,13 @@ Status experiment_log_open(Arena *arena, const Problem *problem, const char *pat
     TRY(comm_agree(comm_is_root() ? lock(arena, log) : STATUS_OK));
     TRY(input_read(arena, path, NOWHERE, MAX_LOG_BYTES, &text));
     TRY(text.size > 0 ? read_rows(arena, log, text) : STATUS_OK);
-    log->end = (off_t)text.size;
+
     const char *missing = text.size == 0
                               ? arena_printf(arena, "%s\n", header_text(arena, problem->model))
                           : text.data[text.size - 1] != '\n' ? "\n"
                                                              : "";
-    return comm_agree(comm_is_root() && *missing ? write_at(log, log->end, missing) : STATUS_OK);
+    return comm_agree(comm_is_root() && *missing ? write_at(log, (off_t)text.size, missing)
+                                                 : STATUS_OK);
 }
 
 static const char *row_text(Arena *arena, const Problem *problem, const NkPaths *paths, int step) {
@@ -146,7 +203,7 @@ Status experiment_log_add(ExperimentLog *log, const NkPaths *paths, int step) {
     /* With a state, the action that has been applied is in the row before. */
     bool revises = stateful && step > 0;
     const char *before = revises ? row_text(&arena, log->problem, paths, step - 1) : "";
-    off_t start = revises ? log->last_row : log->end;
+    off_t start = revises ? log->last_row : log->written.st_size;
     TRY(write_at(
         log, start,
         arena_printf(&arena, "%s%s", before, row_text(&arena, log->problem, paths, step))));

@@ -5,17 +5,18 @@
 
 #include "model/problem.h"
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 typedef struct {
     const Problem *problem;
     const char *path;
-    int file;       /* locked until the arena is released; -1 on the ranks that do not write */
-    off_t last_row; /* where it starts */
-    off_t end;
+    int file;            /* locked until the arena is released; -1 on the ranks that do not write */
+    off_t last_row;      /* where it starts */
+    struct stat written; /* the file, as this experiment left it */
     /* What the file held when it was opened. With a state, a row's action follows its observation.
      * Without one, it precedes it. */
     int rows;
+    double elapsed;      /* by the last of them */
     int *line;           /* [rows] */
     double *observation; /* [rows][observed fields] */
     double *action;      /* [rows][actions] */

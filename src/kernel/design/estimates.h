@@ -5,7 +5,7 @@
 
 #include "kernel/particles/inner_set.h"
 
-enum { NK_ESTIMATES = NK_UNKNOWNS + (NK_DERIVED_TARGETS > 0 ? NK_DERIVED_SIZE : 0) };
+enum { NK_ESTIMATED = NK_UNKNOWNS + (NK_DERIVED_TARGETS > 0 ? NK_DERIVED_SIZE : 0) };
 
 /* Sets deviation[size] for estimand `index` of the proposals. */
 NESTOR_INLINE void nk_find_deviations(const NkInnerUpdate *update, const NkParameters *truth,
@@ -39,7 +39,7 @@ NESTOR_NOINLINE void nk_add_to_estimates(const NkBoundsArgs *args, const NkInner
         weight[lane] = weight[lane] < INFINITY ? nestor_exp_weight(weight[lane] - max) : 0;
     }
     double rescale = nestor_exp_weight(earlier_max - max);
-    for (int i = 0; i < NK_ESTIMATES; i++) {
+    for (int i = 0; i < NK_ESTIMATED; i++) {
         nk_find_deviations(update, truth, i, deviation);
         double first = 0;
         double second = 0;
@@ -54,7 +54,7 @@ NESTOR_NOINLINE void nk_add_to_estimates(const NkBoundsArgs *args, const NkInner
         }
         if (!nk_is_leader())
             continue;
-        NkDeviations *sums = NK_ROW(args->deviations, nk_team_index(), NK_ESTIMATES) + i;
+        NkDeviations *sums = NK_ROW(args->deviations, nk_team_index(), NK_ESTIMATED) + i;
         NkDeviations none = {0, 0, 0, 0};
         NkDeviations old = rescale > 0 ? *sums : none;
         NkDeviations added = {rescale * old.first + first, rescale * old.second + second,
@@ -68,13 +68,13 @@ NESTOR_NOINLINE void nk_add_to_estimates(const NkBoundsArgs *args, const NkInner
  * leaves its mean as it is, with far less variance. */
 NESTOR_INLINE void nk_finish_estimates(const NkBoundsArgs *args, int row, double total,
                                        double share) {
-    for (int i = 0; i < NK_ESTIMATES; i++) {
-        NkDeviations sums = NK_CELL(args->deviations, nk_team_index(), NK_ESTIMATES, i);
+    for (int i = 0; i < NK_ESTIMATED; i++) {
+        NkDeviations sums = NK_CELL(args->deviations, nk_team_index(), NK_ESTIMATED, i);
         double error = sums.first / total;
         double variance = nestor_max(sums.second / total - error * error, 0);
         NkEstimate estimate = {share * variance + (1 - share) * error * error, sqrt(variance),
                                nestor_max(sums.below, sums.above) < 0.975 * total ? 1.0 : 0.0};
-        NK_ROW(args->estimates, row, NK_ESTIMATES)[i] = estimate;
+        NK_ROW(args->estimates, row, NK_ESTIMATED)[i] = estimate;
     }
 }
 

@@ -30,6 +30,8 @@ NESTOR_INLINE void nk_design_lookahead(const NkDesignLookaheadArgs *args, int ro
         return;
     NkScratch scratch = nk_team_scratch(&args->scratch);
     NestorStream stream = nk_stream(&model->batch, NK_FOR_ACTION, model->step, row);
+    /* A fresh sample is not flattered by the search, and is the same with or without one. */
+    NestorStream fresh = nk_splitmix_stream(nestor_random_seed(&stream), 0);
     NkImagining imagining = NK_ZEROED;
     imagining.args = args;
     imagining.criterion = args->criterion;
@@ -47,8 +49,7 @@ NESTOR_INLINE void nk_design_lookahead(const NkDesignLookaheadArgs *args, int ro
         return;
     if (imagining.criterion == NK_SEEK_VARIANCE)
         imagining.criterion = NK_SEEK_INFORMATION;
-    /* A fresh sample is not flattered by the search. */
-    nk_take_sample(&imagining, scratch.particles / args->sample_replicas, &stream);
+    nk_take_sample(&imagining, scratch.particles / args->sample_replicas, &fresh);
     double information = nk_plan_utility(&imagining, 1, false);
     if (nk_is_leader())
         args->information[row] = information;

@@ -105,6 +105,14 @@ NESTOR_INLINE void nk_propose_random(NkSearch *search) {
     }
 }
 
+/* The level of an action that was taken `back` steps before the latest. */
+NESTOR_INLINE double nk_past_level(const NkSearch *search, int back, int action) {
+    const NkModelArgs *model = &search->lookahead->model;
+    const double *taken =
+        nk_action(&model->paths, search->imagining->update.row, model->step - 1 - back);
+    return nk_level_of(&search->lookahead->space, action, taken[action]);
+}
+
 NESTOR_INLINE void nk_try_starts(NkSearch *search, int starts) {
     const NkLookahead *lookahead = search->lookahead;
     int row = search->imagining->update.row;
@@ -117,9 +125,7 @@ NESTOR_INLINE void nk_try_starts(NkSearch *search, int starts) {
             nk_copy(search->trial, nk_kept_plan(lookahead, row), search->length);
         } else {
             NK_SCALAR_LANES (i, NK_ACTION_SIZE) {
-                search->trial[i] =
-                    nk_level_of(&lookahead->space, i,
-                                nk_action(&lookahead->model.paths, row, step - 1 - start)[i]);
+                search->trial[i] = nk_past_level(search, start, i);
             }
         }
         nk_consider_start(search);
@@ -164,6 +170,23 @@ NESTOR_INLINE void nk_propose_step(NkSearch *search, int parent, double scale) {
     }
 }
 
+/* The size of a random step, on a log scale. A design that homes in, as a bisection does, soon
+ * needs finer ones than any fixed scale has, and the changes among its latest actions show how
+ * fine. */
+NESTOR_INLINE double nk_step_size(NkSearch *search, double progress) {
+    enum { LATEST = 4 };
+    double size = exp(-1.5 * progress - 5.5 * nk_search_uniform(search));
+    if (search->lookahead->model.step < LATEST)
+        return size;
+    int back = 1 + (int)(nk_search_uniform(search) * (LATEST - 1));
+    double change = 0;
+    for (int i = 0; i < NK_ACTION_SIZE; i++)
+        change =
+            nestor_max(change, fabs(nk_past_level(search, 0, i) - nk_past_level(search, back, i)));
+    double factor = nestor_min(20 * change, 1);
+    return change > 0 && nk_search_uniform(search) < 0.75 ? factor * size : size;
+}
+
 #define NK_SHARE_OF_DIFFERENCES 0.35
 
 /* As the search goes on, it attends to fewer members and takes shorter steps. */
@@ -175,7 +198,7 @@ NESTOR_INLINE void nk_refine(NkSearch *search, int trials) {
         if (nk_search_uniform(search) < NK_SHARE_OF_DIFFERENCES)
             nk_propose_difference(search, parent, among);
         else
-            nk_propose_step(search, parent, exp(-1.5 * progress - 5.5 * nk_search_uniform(search)));
+            nk_propose_step(search, parent, nk_step_size(search, progress));
         nk_consider_trial(search, parent);
     }
 }

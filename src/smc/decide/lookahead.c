@@ -85,8 +85,10 @@ static NkDesignLookaheadArgs design_create(Memory *memory, const Problem *proble
                   : shared.depth == 1 && shared.space.size <= 2 ? 512
                                                                 : 128;
     int whole = (shared.particles + 31) / 32 * 32;
-    args.sample_if_few = (int)fmax(whole, args.sample);
-    int lanes = (int)fmax(args.sample, args.sample_if_few) * args.sample_replicas;
+    /* A variance needs every particle, for the distant modes; information does not. */
+    args.sample_if_few =
+        (int)fmax(settings->goal == GOAL_VARIANCE ? whole : whole / 64 * 32, args.sample);
+    int lanes = (int)fmax(args.sample, whole) * args.sample_replicas;
     args.scratch = problem_scratch(problem, memory, (InnerSetSize){lanes, 1}, max_rows);
     NkDesignSizes sizes = {(size_t)lanes,
                            (size_t)args.outcomes,
