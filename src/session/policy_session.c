@@ -179,6 +179,7 @@ Evaluator *policy_session_evaluator(const PolicySession *session, Memory *memory
                                   .particles = given->evaluate.particles,
                                   .seed = given->seed,
                                   .deterministic_state = session->deterministic_state,
+                                  .with_curve = session->wants_curve,
                                   .is_pilot = request.is_pilot};
     return evaluator_create(memory, &session->run->problem, &settings, rule);
 }

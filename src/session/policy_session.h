@@ -16,6 +16,7 @@ typedef struct {
     bool deterministic_state;
     bool wants_lookahead;  /* the audit then refuses a model that lookahead cannot serve */
     bool admits_lookahead; /* set by policy_session_audit, if lookahead may be wanted */
+    bool wants_curve;      /* evaluations also estimate the information against the step */
     bool quiet;            /* policy_session_audit prints no notes */
 } PolicySession;
 

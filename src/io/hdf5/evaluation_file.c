@@ -68,6 +68,19 @@ static void write_terms(H5Group group, const Run *run, const PolicyEvaluation *a
     }
 }
 
+static void write_curve(H5Group group, const InformationCurve *curve) {
+    H5Array array = {.path = h5_path(group, "information"),
+                     .axes = {h5_path(group, "after_step")},
+                     .element = ELEMENT_DOUBLE,
+                     .values = &curve->lower[0].mean,
+                     .stride = sizeof(Estimate) / sizeof(double)};
+    h5_value_axis(group.writer, array.axes[0], curve->step, (size_t)curve->count);
+    h5_array(group.writer, array);
+    array.path = h5_path(group, "information_stderr");
+    array.values = &curve->lower[0].standard_error;
+    h5_array(group.writer, array);
+}
+
 static void write_examples(H5Group group, const Run *run, const HostEpisodes *examples) {
     H5Writer *writer = group.writer;
     const Problem *problem = &run->problem;
@@ -111,6 +124,8 @@ Status evaluation_write(const Run *run, const char *path, const EvaluationResult
         H5Group group = {writer, run->arena, policy->group};
         evaluation_write_metrics(writer, policy->group, &policy->assessment);
         write_terms(group, run, &policy->assessment);
+        if (policy->assessment.curve.count > 0)
+            write_curve(group, &policy->assessment.curve);
         write_examples(group, run, &policy->assessment.examples);
         if (i == 0 && results->beliefs.episodes > 0)
             write_beliefs(group, run, &results->beliefs);

@@ -169,8 +169,18 @@ NESTOR_INLINE NkBounds nk_subtract_bounds(NkBounds all, NkBounds others) {
     return bounds;
 }
 
-NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
+NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int task) {
     const NkModelArgs *model = &args->model;
+    int row = task;
+    int last = model->paths.horizon;
+    if (args->cuts.count > 0) {
+        int cut = task % args->cuts.stride;
+        if (cut >= args->cuts.count)
+            return;
+        row = task - cut;
+        last = args->cuts.step[cut];
+    }
+    last = last < nk_last_step(&model->paths, row) ? last : nk_last_step(&model->paths, row);
     const NkScratch scratch = nk_team_scratch(&args->scratch);
     const NkParameters *truth = NK_ROW((const NkParameters *)args->parameters, row, 2);
     NkInnerUpdate update = {
@@ -179,7 +189,7 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
         nk_replicated_set(args->set, 2 * nk_team_index(), args->particles, nk_replicas(&scratch)),
         row,
         NK_FIRST_OBSERVED,
-        nk_last_step(&model->paths, row),
+        last,
         args->moves,
         false,
         args->given_targets ? truth->value : NULL,
@@ -224,7 +234,7 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
     if (args->estimates && nk_is_leader())
         nk_finish_estimates(args, row, samples.total, exact ? share_of_samples : 0);
     double log_p_true_upper =
-        exact ? log_p_true : nk_estimate_log_likelihood(args, row, truth, true);
+        exact ? log_p_true : nk_estimate_log_likelihood(args, row, last, truth, true);
     double pooled = with_truth.log_likelihood / with_truth.total;
     NkBounds bounds = {
         (exact ? pooled : log_p_true) - nk_log_mean_weight(with_truth, args->samples + 1.0),
@@ -240,8 +250,8 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int row) {
     bounds.upper += density.log_high;
     bounds.snmc += density.log_high;
     if (nk_is_leader())
-        args->bounds[row] =
-            args->given_targets ? nk_subtract_bounds(args->bounds[row], bounds) : bounds;
+        args->bounds[task] =
+            args->given_targets ? nk_subtract_bounds(args->bounds[task], bounds) : bounds;
 }
 
 #endif

@@ -1,5 +1,5 @@
-/* The log-likelihood of a whole episode. If the hidden state is random, a particle filter estimates
- * it. */
+/* The log-likelihood of an episode, from its start to an update's last step. If the hidden state is
+ * random, a particle filter estimates it. */
 #ifndef NK_DESIGN_EPISODE_LIKELIHOOD_H
 #define NK_DESIGN_EPISODE_LIKELIHOOD_H
 
@@ -25,7 +25,7 @@ NESTOR_INLINE int nk_inner_resample_conditional(const NkInnerUpdate *update, int
     return (int)point;
 }
 
-/* Filters the whole episode, and returns the log of the likelihood estimate. Given
+/* Filters the episode, and returns the log of the likelihood estimate. Given
  * true_states[horizon + 1][hidden fields], it is conditional SMC with those as the reference
  * path. */
 NESTOR_NOINLINE double nk_filter_episode(NkInnerUpdate *episode, const double *true_states) {
@@ -33,8 +33,7 @@ NESTOR_NOINLINE double nk_filter_episode(NkInnerUpdate *episode, const double *t
     NkParticleSet set = update.set;
     int reference = (int)(nestor_random_uniform(&update.stream) * set.size);
     double log_likelihood = 0;
-    for (update.last = 0; update.last <= nk_last_step(&update.model->paths, update.row);
-         update.last++) {
+    for (update.last = 0; update.last <= episode->last; update.last++) {
         if (nk_ess_is_low(set) && true_states)
             reference = nk_inner_resample_conditional(&update, reference);
         else if (nk_ess_is_low(set))
@@ -61,7 +60,7 @@ NESTOR_NOINLINE double nk_filter_episode(NkInnerUpdate *episode, const double *t
  * log is biased downwards. If the filter is `conditional` on the true states, the log is biased
  * upwards. All of an episode's filters share their random numbers, so much of their error cancels
  * in a ratio. */
-NESTOR_INLINE double nk_estimate_log_likelihood(const NkBoundsArgs *args, int row,
+NESTOR_INLINE double nk_estimate_log_likelihood(const NkBoundsArgs *args, int row, int last,
                                                 const NkParameters *parameters, bool conditional) {
     const NkScratch scratch = nk_team_scratch(&args->state_scratch);
     double *memory = NK_ROW(args->state_set, nk_team_index(),
@@ -74,7 +73,7 @@ NESTOR_INLINE double nk_estimate_log_likelihood(const NkBoundsArgs *args, int ro
                             set,
                             row,
                             0,
-                            0,
+                            last,
                             0,
                             false,
                             NULL,
@@ -99,8 +98,8 @@ NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, NkInnerUpdat
     NkParameterParticles particles = nk_parameter_particles(value, count);
     nk_fill(log_likelihood, 0, count);
     if (NK_HIDDEN_SIZE == 0) {
-        nk_score_steps(&args->model, row, NK_FIRST_OBSERVED, nk_last_step(&args->model.paths, row),
-                       particles, log_likelihood);
+        nk_score_steps(&args->model, row, NK_FIRST_OBSERVED, update->last, particles,
+                       log_likelihood);
         return;
     }
     if (args->state_particles == 0) {
@@ -116,7 +115,7 @@ NESTOR_INLINE void nk_episode_likelihoods(const NkBoundsArgs *args, NkInnerUpdat
     nk_sync();
     for (int lane = 0; lane < used; lane++) {
         NkParameters parameters = nk_with_unknowns(&known, particles.value, particles.stride, lane);
-        double estimate = nk_estimate_log_likelihood(args, row, &parameters, false);
+        double estimate = nk_estimate_log_likelihood(args, row, update->last, &parameters, false);
         if (nk_is_leader())
             log_likelihood[lane] = estimate;
     }

@@ -273,6 +273,15 @@ NESTOR_INLINE double nk_transitions_in(double interval, double max_step) {
     return nestor_max(ceil(interval / (max_step * (1 + 1e-4))), 1);
 }
 
+enum { NK_MAX_CUTS = 8 };
+
+/* The steps at which episodes are cut short, to bound the information gained by then. One episode
+ * in `stride` is cut, and takes a task for each step, starting at its own. */
+typedef struct {
+    int count, stride; /* count <= stride */
+    int step[NK_MAX_CUTS];
+} NkCuts;
+
 /* The arguments of episode_bounds. */
 typedef struct {
     NkModelArgs model;
@@ -280,10 +289,11 @@ typedef struct {
     int particles, moves, samples, contrasts;
     int runs;           /* the fewest samplers whose particles are pooled to fit the proposal */
     bool given_targets; /* bound the information given the targets, and subtract it */
+    NkCuts cuts;        /* if there are none, each task bounds its own episode, whole */
     const double *unconstrained; /* as in NkEpisodeArgs */
     const double *parameters;    /* as in NkEpisodeArgs */
     double *set;                 /* [scratch.teams][2][nk_inner_set_length] workspace */
-    NkBounds *bounds;            /* [rows] */
+    NkBounds *bounds;            /* [tasks] */
     NkEstimate *estimates;       /* [rows][NK_ESTIMATES] or NULL */
     NkDeviations *deviations;    /* [scratch.teams][NK_ESTIMATES] workspace */
     double *replay_state;        /* as in NkInnerFilterArgs */

@@ -140,6 +140,7 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
     const char *path = NULL;
     TRY(run_open(arena, options, PREFER_PRIOR, &run));
     TRY(policy_session_open(&run, &session));
+    session.wants_curve = true;
     TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
     const Policy *policy = stored.policy;
     TRY(policy ? policy_bind(&run, options->policy, &stored) : STATUS_OK);

@@ -22,12 +22,14 @@ static const SampleSizes sizes_if_exact[SIZE_LEVELS] = {
 static const SampleSizes sizes_if_filtered[SIZE_LEVELS] = {
     {128, 16, 0.1}, {128, 64, 0.15}, {128, 256, INFINITY}, {128, 256, 0}};
 
-/* An episode's terms: the fields of NkBounds, the return, and the return plus the lower bound. For
- * each, a batch sums the term, its square, and its product with the log prior. */
-enum { LOWER, UPPER, SPCE, SNMC, LOG_PRIOR, VARIATIONAL, RETURN, RETURN_AND_LOWER, TERMS };
-enum { SUM, SUM_OF_SQUARES, SUM_WITH_LOG_PRIOR, SUMS };
+/* An episode's terms: the bounds, a control variate, the return, and the return plus the lower
+ * bound. For each, a batch sums the term, its square, and its product with the control variate. */
+enum { LOWER, UPPER, SPCE, SNMC, CONTROL, VARIATIONAL, RETURN, RETURN_AND_LOWER, TERMS };
+enum { SUM, SUM_OF_SQUARES, SUM_WITH_CONTROL, SUMS };
+static const Estimate NO_CONTROL = {NAN, NAN};
 
-/* The sums of each estimand's NkEstimate follow those of the terms. */
+/* The sums of the whole episodes' terms come first, then those of each cut, and then those of each
+ * estimand's NkEstimate. */
 enum { SQUARED_ERROR, POSTERIOR_SD, COVERED, ESTIMATE_SUMS };
 
 struct Evaluator {
@@ -37,6 +39,7 @@ struct Evaluator {
     NkActivity activity;
     Evaluator *pilot; /* NULL if there are no sizes to choose */
     SampleSizes sizes;
+    NkCuts cuts;
     Islands islands;
     Episodes *episodes;            /* [islands.workers] */
     NkBoundsArgs *bounds;          /* [islands.workers] */
@@ -44,6 +47,7 @@ struct Evaluator {
     NkBounds *terms;               /* [islands.batches][islands.batch_rows] */
     double *returns;               /* [islands.batches][islands.batch_rows] */
     NkRewardTotals *reward_totals; /* [islands.workers][islands.batch_rows] */
+    NkBounds *cut_terms;           /* [islands.workers][islands.batch_rows] */
     int estimands;
     Features features;     /* for GOAL_VARIANCE */
     NkEstimate *estimates; /* [islands.workers][islands.batch_rows][estimands] */
@@ -119,13 +123,29 @@ static bool wants_information(const Evaluator *evaluator) {
     return evaluator->settings.goal != GOAL_REWARD;
 }
 
+/* The cuts are closer together at the start, where the curve bends most and they cost least. Their
+ * stride divides an island, so that the same episodes are cut on any number of ranks. */
+static NkCuts cuts_for(const Problem *problem, const EvaluatorSettings *settings) {
+    enum { MIN_EPISODES = 8, AMPLE_EPISODES = 64 };
+    NkCuts cuts = {.stride = EPISODES_PER_ISLAND};
+    while (cuts.stride > NK_MAX_CUTS && settings->episodes / cuts.stride < AMPLE_EPISODES)
+        cuts.stride /= 2;
+    if (settings->with_curve && settings->goal != GOAL_REWARD &&
+        settings->episodes / cuts.stride >= MIN_EPISODES)
+        cuts.count = problem->horizon < NK_MAX_CUTS ? problem->horizon : NK_MAX_CUTS;
+    for (int i = 0; i < cuts.count; i++)
+        cuts.step[i] = (int)fmax(i, round(problem->horizon * pow((double)i / NK_MAX_CUTS, 1.5)));
+    return cuts;
+}
+
 static Evaluator *create(Memory *memory, const Problem *problem, const EvaluatorSettings *settings,
                          ActionRule rule) {
     Islands islands = islands_distribute(settings->episodes, EPISODES_PER_ISLAND, memory->backend);
     int estimands = settings->goal == GOAL_REWARD  ? 0
                     : problem->derived_targets > 0 ? problem_estimands(problem)
                                                    : problem->unknowns;
-    size_t columns = (size_t)TERMS * SUMS + (size_t)estimands * ESTIMATE_SUMS;
+    NkCuts cuts = cuts_for(problem, settings);
+    size_t columns = (size_t)(1 + cuts.count) * TERMS * SUMS + (size_t)estimands * ESTIMATE_SUMS;
     Evaluator *evaluator = ARENA_NEW(memory->arena, Evaluator, 1);
     *evaluator = (Evaluator){
         .backend = memory->backend,
@@ -133,6 +153,7 @@ static Evaluator *create(Memory *memory, const Problem *problem, const Evaluator
         .settings = *settings,
         .activity = NK_EVALUATING,
         .sizes = sizes_at(problem, settings, 0),
+        .cuts = cuts,
         .islands = islands,
         .episodes = episodes_create(memory, problem, rule, islands.workers, islands.batch_rows,
                                     settings->goal != GOAL_REWARD),
@@ -141,6 +162,7 @@ static Evaluator *create(Memory *memory, const Problem *problem, const Evaluator
         .terms = HOST_ARRAY(memory, NkBounds, islands.batches, islands.batch_rows),
         .returns = HOST_ARRAY(memory, double, islands.batches, islands.batch_rows),
         .reward_totals = HOST_ARRAY(memory, NkRewardTotals, islands.workers, islands.batch_rows),
+        .cut_terms = HOST_ARRAY(memory, NkBounds, islands.workers, islands.batch_rows),
         .estimands = estimands,
         .features = settings->goal == GOAL_VARIANCE ? features_for_variance(memory->arena, problem)
                                                     : (Features){0},
@@ -170,25 +192,30 @@ Evaluator *evaluator_create(Memory *memory, const Problem *problem,
         pilot_settings.episodes =
             settings->episodes < pilot_episodes ? settings->episodes : pilot_episodes;
         pilot_settings.contrasts = 0;
+        pilot_settings.with_curve = false;
         evaluator->pilot = create(memory, problem, &pilot_settings, rule);
         evaluator->pilot->activity = NK_PILOTING;
     }
     return evaluator;
 }
 
+static void add_terms(const NkBounds *bounds, double control, double total_reward, double *sums) {
+    double term[TERMS] = {
+        bounds->lower, bounds->upper,       bounds->spce, bounds->snmc,
+        control,       bounds->variational, total_reward, total_reward + bounds->lower};
+    for (int i = 0; i < TERMS; i++) {
+        sums[i * SUMS + SUM] += term[i];
+        sums[i * SUMS + SUM_OF_SQUARES] += term[i] * term[i];
+        sums[i * SUMS + SUM_WITH_CONTROL] += term[i] * control;
+    }
+}
+
+/* Much of a term's variance comes from where in the prior the true parameters fell. The log prior
+ * reflects that, and its mean is known, so it is the control variate. */
 static void sum_terms(const NkBounds *bounds, const double *returns, int rows, double *sums) {
     nk_fill(sums, 0, TERMS * SUMS);
-    for (int row = 0; row < rows; row++) {
-        const NkBounds *episode = &bounds[row];
-        double term[TERMS] = {
-            episode->lower,     episode->upper,       episode->spce, episode->snmc,
-            episode->log_prior, episode->variational, returns[row],  returns[row] + episode->lower};
-        for (int i = 0; i < TERMS; i++) {
-            sums[i * SUMS + SUM] += term[i];
-            sums[i * SUMS + SUM_OF_SQUARES] += term[i] * term[i];
-            sums[i * SUMS + SUM_WITH_LOG_PRIOR] += term[i] * episode->log_prior;
-        }
-    }
+    for (int row = 0; row < rows; row++)
+        add_terms(&bounds[row], bounds[row].log_prior, returns[row], sums);
 }
 
 static void sum_estimates(const Evaluator *evaluator, const NkEstimate *estimates, int rows,
@@ -211,9 +238,7 @@ static double relative_error(Features features, const NkEstimate *estimates) {
     return total / features.count;
 }
 
-static void compute_bounds(const Evaluator *evaluator, int worker, NkBounds *terms,
-                           NkEstimate *estimates) {
-    const Backend *backend = evaluator->backend;
+static NkBoundsArgs bounds_args(const Evaluator *evaluator, int worker) {
     NkBoundsArgs args = evaluator->bounds[worker];
     args.model = evaluator->episodes[worker].args.model;
     args.samples = evaluator->sizes.samples;
@@ -223,16 +248,43 @@ static void compute_bounds(const Evaluator *evaluator, int worker, NkBounds *ter
     args.scratch.replicas = samplers.set.replicas;
     args.runs = samplers.runs;
     args.moves = samplers.runs > 1 ? 16 : 8;
+    return args;
+}
+
+/* `estimates` may be NULL. */
+static void compute_bounds(const Evaluator *evaluator, NkBoundsArgs args, NkBounds *terms,
+                           NkEstimate *estimates) {
+    const Backend *backend = evaluator->backend;
+    args.estimates = estimates ? args.estimates : NULL;
     launch_episode_bounds(backend, &args);
-    backend->download(backend, estimates, args.estimates,
-                      (size_t)args.model.batch.rows * (size_t)evaluator->estimands *
-                          sizeof *estimates);
+    if (estimates)
+        backend->download(backend, estimates, args.estimates,
+                          (size_t)args.model.batch.rows * (size_t)evaluator->estimands *
+                              sizeof *estimates);
     args.estimates = NULL;
     args.given_targets = true;
     args.model.filter = INNER_FILTER_SLOT_FOLLOWER;
     if (problem_has_nuisance(evaluator->problem))
         launch_episode_bounds(backend, &args);
     backend->download(backend, terms, args.bounds, (size_t)args.model.batch.rows * sizeof *terms);
+}
+
+/* Fills sums[cuts][TERMS][SUMS]. Few episodes are cut, so the lower term of the `whole` episode,
+ * whose mean all the episodes estimate, is the control variate. A quarter of the samples loosen the
+ * bound by far less than its standard error, whereas fewer samplers would lose modes. */
+static void sum_cut_terms(const Evaluator *evaluator, int worker, const NkBounds *whole,
+                          double *sums) {
+    NkCuts cuts = evaluator->cuts;
+    NkBoundsArgs args = bounds_args(evaluator, worker);
+    args.cuts = cuts;
+    args.contrasts = 0;
+    args.samples = (args.samples + 3) / 4;
+    NkBounds *terms = NK_ROW(evaluator->cut_terms, worker, evaluator->islands.batch_rows);
+    compute_bounds(evaluator, args, terms, NULL);
+    nk_fill(sums, 0, cuts.count * TERMS * SUMS);
+    for (int row = 0; row + cuts.stride <= args.model.batch.rows; row += cuts.stride)
+        for (int i = 0; i < cuts.count; i++)
+            add_terms(&terms[row + i], whole[row].lower, 0, NK_ROW(sums, i, TERMS * SUMS));
 }
 
 static void evaluate_batch(void *context, int worker, int offset) {
@@ -250,9 +302,13 @@ static void evaluate_batch(void *context, int worker, int offset) {
         NK_ROW(evaluator->reward_totals, worker, evaluator->islands.batch_rows);
     NkEstimate *estimates =
         NK_ROW(evaluator->estimates, worker * evaluator->islands.batch_rows, evaluator->estimands);
+    size_t columns = (size_t)evaluator->sum.args.columns;
+    double *sums = NK_ROW(evaluator->batch_sums, worker, columns);
     episodes_run(episodes, batch);
     if (wants_information(evaluator))
-        compute_bounds(evaluator, worker, terms, estimates);
+        compute_bounds(evaluator, bounds_args(evaluator, worker), terms, estimates);
+    if (evaluator->cuts.count > 0)
+        sum_cut_terms(evaluator, worker, terms, NK_ROW(sums, TERMS, SUMS));
     backend->download(backend, &evaluator->faults[index], episodes->args.model.fault,
                       sizeof(NkFault));
     backend->download(backend, totals, episodes->args.rewards.totals,
@@ -262,31 +318,29 @@ static void evaluate_batch(void *context, int worker, int offset) {
             evaluator->settings.goal == GOAL_VARIANCE
                 ? relative_error(evaluator->features, NK_ROW(estimates, row, evaluator->estimands))
                 : totals[row].reward;
-    size_t columns = (size_t)evaluator->sum.args.columns;
-    double *sums = NK_ROW(evaluator->batch_sums, worker, columns);
     sum_terms(terms, returns, batch.rows, sums);
-    sum_estimates(evaluator, estimates, batch.rows, NK_ROW(sums, TERMS, SUMS));
+    sum_estimates(evaluator, estimates, batch.rows,
+                  NK_ROW(sums, 1 + evaluator->cuts.count, TERMS * SUMS));
     backend->upload(backend, exact_sum_row(&evaluator->sum, index), sums, columns * sizeof *sums);
     if (batch.first == 0)
         host_episodes_download(&evaluator->examples, evaluator->problem, episodes);
 }
 
-/* The mean of a term and its standard error. Much of a term's variance comes from where in the
- * prior the true parameters fell. The log prior reflects that, and its mean is known, so it serves
- * as a control variate, unless `log_prior_mean` is NaN. */
-static Estimate estimate(const double *sums, int term, double count, double log_prior_mean) {
+/* The mean of a term and its standard error. The control variate is used if its `expected` value is
+ * finite. */
+static Estimate estimate(const double *sums, int term, double count, Estimate expected) {
     const double *term_sums = NK_ROW(sums, term, SUMS);
-    const double *control = NK_ROW(sums, LOG_PRIOR, SUMS);
+    const double *control = NK_ROW(sums, CONTROL, SUMS);
     double mean = term_sums[SUM] / count;
     double variance = term_sums[SUM_OF_SQUARES] / count - mean * mean;
     double control_mean = control[SUM] / count;
     double control_variance = control[SUM_OF_SQUARES] / count - control_mean * control_mean;
-    /* Fitting the coefficient on the same episodes has a bias of order 1 / count. */
-    if (isfinite(log_prior_mean) && control_variance > 1e-9 && count >= 256) {
-        double covariance = term_sums[SUM_WITH_LOG_PRIOR] / count - mean * control_mean;
+    if (isfinite(expected.mean) && control_variance > 1e-9) {
+        double covariance = term_sums[SUM_WITH_CONTROL] / count - mean * control_mean;
         double coefficient = covariance / control_variance;
-        mean -= coefficient * (control_mean - log_prior_mean);
+        mean -= coefficient * (control_mean - expected.mean);
         variance -= coefficient * covariance;
+        variance += (count - 1) * pow(coefficient * expected.standard_error, 2);
     }
     return (Estimate){mean, sqrt((variance < 0 ? 0 : variance) / (count - 1))};
 }
@@ -315,31 +369,54 @@ static Estimate tighter(Estimate preferred, Estimate other, double direction) {
     return better ? other : preferred;
 }
 
+/* `term` is that of the tighter bound at the horizon. */
+static InformationCurve curve_of(const Evaluator *evaluator, const PolicyEvaluation *result,
+                                 int term) {
+    NkCuts cuts = evaluator->cuts;
+    int episodes = evaluator->settings.episodes / cuts.stride;
+    InformationCurve curve = {.count = cuts.count + 1};
+    for (int i = 0; i < cuts.count; i++) {
+        curve.step[i] = cuts.step[i];
+        curve.lower[i] = estimate(NK_ROW(evaluator->sum.sum, 1 + i, TERMS * SUMS), term, episodes,
+                                  result->sampled_lower);
+        curve.lower[i].mean = curve.lower[i].mean < 0 ? 0 : curve.lower[i].mean;
+    }
+    curve.step[cuts.count] = evaluator->problem->horizon;
+    curve.lower[cuts.count] = result->lower;
+    return curve;
+}
+
 static void summarise_information(const Evaluator *evaluator, PolicyEvaluation *result) {
     const double *sums = evaluator->sum.sum;
     int episodes = evaluator->settings.episodes;
-    double log_prior_mean = -prior_entropy(evaluator->problem);
-    result->sampled_lower = estimate(sums, LOWER, episodes, log_prior_mean);
-    result->sampled_upper = estimate(sums, UPPER, episodes, log_prior_mean);
+    /* Fitting the coefficient on the same episodes has a bias of order 1 / episodes. */
+    Estimate log_prior = {episodes >= 256 ? -prior_entropy(evaluator->problem) : NAN, 0};
+    result->sampled_lower = estimate(sums, LOWER, episodes, log_prior);
+    result->sampled_upper = estimate(sums, UPPER, episodes, log_prior);
     if (evaluator->settings.contrasts > 0) {
-        result->spce = estimate(sums, SPCE, episodes, NAN);
-        result->snmc = estimate(sums, SNMC, episodes, NAN);
+        result->spce = estimate(sums, SPCE, episodes, NO_CONTROL);
+        result->snmc = estimate(sums, SNMC, episodes, NO_CONTROL);
     }
     result->lower = tighter(result->sampled_lower, result->spce, 1);
+    Estimate variational = estimate(sums, VARIATIONAL, episodes, log_prior);
     if (evaluator->sizes.particles > 0)
-        result->lower =
-            tighter(result->lower, estimate(sums, VARIATIONAL, episodes, log_prior_mean), 1);
+        result->lower = tighter(result->lower, variational, 1);
+    if (evaluator->cuts.count > 0)
+        result->curve = curve_of(evaluator, result,
+                                 result->lower.mean == variational.mean ? VARIATIONAL : LOWER);
     result->upper = tighter(result->sampled_upper, result->snmc, -1);
     for (int i = 0; i < evaluator->estimands; i++) {
-        const double *own = NK_ROW(NK_ROW(sums, TERMS, SUMS), i, ESTIMATE_SUMS);
+        const double *own =
+            NK_ROW(NK_ROW(sums, 1 + evaluator->cuts.count, TERMS * SUMS), i, ESTIMATE_SUMS);
         evaluator->accuracy[i] = (Accuracy){sqrt(own[SQUARED_ERROR] / episodes),
                                             own[POSTERIOR_SD] / episodes, own[COVERED] / episodes};
     }
     if (evaluator->settings.goal == GOAL_INFORMATION)
         result->value = result->lower;
     if (evaluator->settings.goal == GOAL_BOTH)
-        result->value = (Estimate){result->lower.mean + result->total_reward.mean,
-                                   estimate(sums, RETURN_AND_LOWER, episodes, NAN).standard_error};
+        result->value =
+            (Estimate){result->lower.mean + result->total_reward.mean,
+                       estimate(sums, RETURN_AND_LOWER, episodes, NO_CONTROL).standard_error};
 }
 
 static PolicyEvaluation summarise(const Evaluator *evaluator) {
@@ -356,7 +433,7 @@ static PolicyEvaluation summarise(const Evaluator *evaluator) {
                                .returns = evaluator->returns,
                                .examples = evaluator->examples};
     result.count = (end < episodes ? end : episodes) - result.first;
-    result.value = result.total_reward = estimate(evaluator->sum.sum, RETURN, episodes, NAN);
+    result.value = result.total_reward = estimate(evaluator->sum.sum, RETURN, episodes, NO_CONTROL);
     result.lower = result.upper = result.spce = result.snmc = (Estimate){NAN, NAN};
     result.sampled_lower = result.sampled_upper = result.lower;
     if (wants_information(evaluator))

@@ -15,6 +15,7 @@ typedef struct {
     int particles; /* for each likelihood, if the state is hidden; if 0, a pilot run chooses */
     uint32_t seed;
     bool deterministic_state; /* a hidden state has no noise, so likelihoods are exact */
+    bool with_curve;          /* also estimate an InformationCurve */
     bool is_pilot; /* the episodes serve to choose a policy, and so differ from those that score it
                     */
 } EvaluatorSettings;
@@ -29,6 +30,14 @@ typedef struct {
     double coverage; /* of the central 95% interval */
 } Accuracy;
 
+/* A lower bound on the information that is gained by each of a few steps. The last is the horizon.
+ */
+typedef struct {
+    int count; /* 0 if it was not estimated */
+    double step[NK_MAX_CUTS + 1];
+    Estimate lower[NK_MAX_CUTS + 1];
+} InformationCurve;
+
 /* Information is in nats, and is NaN if the goal does not include it. */
 typedef struct {
     Goal goal;
@@ -36,6 +45,7 @@ typedef struct {
     Estimate total_reward; /* the return */
     Estimate lower, upper; /* the sampled bounds, or sPCE and sNMC where clearly tighter */
     Estimate sampled_lower, sampled_upper, spce, snmc;
+    InformationCurve curve;
     int samples, particles;
     int estimands;            /* the unknowns, and the derived quantities if any is a target */
     const Accuracy *accuracy; /* [estimands] */
