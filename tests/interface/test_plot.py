@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from harness import assert_close, dataset, edit, nestor, refuses, table, write
-from harness.pictures import picture_of
+from harness.pictures import markers_in, panel_of, picture_of
 from harness.stored import use_stored
 
 
@@ -33,6 +33,67 @@ def test_plot_draws_curves_episodes_and_beliefs():
     )
     assert truth.size == 126
     assert 95 < np.sum((low <= truth) & (truth <= high)) < 126
+
+
+def test_plot_compares_the_information_of_designs_by_step():
+    nestor("evaluate bisection.yaml --set 'evaluate={episodes: 64, baselines: [random, prbs]}'")
+    panel = panel_of(picture_of("bisection.evaluate.h5"), "information gained, in nats")
+    for text in "step", "random", "prbs":
+        assert f">{text}<" in panel
+
+
+def test_a_few_whole_numbers_are_drawn_as_markers():
+    rows = [f"{time},1,{time % 2},{time / 2},{time * 10}\n" for time in range(6)]
+    write("answers.csv", "time,episode,yes,half,many\n" + "".join(rows))
+    picture = picture_of("answers.csv")
+    assert [markers_in(panel_of(picture, name)) for name in ("yes", "half", "many")] == [6, 0, 0]
+
+
+def test_binary_outcomes_and_a_narrowing_belief_are_readable():
+    nestor("evaluate bisection.yaml --set 'evaluate={episodes: 2, baselines: [lookahead]}'")
+    picture = picture_of("bisection.evaluate.h5")
+    assert markers_in(panel_of(picture, "above")) == 2 * 20
+    assert ">0.001<" in panel_of(picture, "uncertainty of root, in episode 1")
+
+
+def test_a_choice_among_models_is_drawn_as_probabilities():
+    write(
+        "forms.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(form, shift);
+        ACTION(place);
+        OBSERVATION(height);
+        OBSERVE { sample(y->height, normal(p->form * u->place + p->shift, 1)); }
+        """,
+    )
+    write(
+        "forms.yaml",
+        """
+        model: forms.c
+        priors: {form: "categorical(0.2, 0.3, 0.5)", shift: "normal(0, 0.01)"}
+        actions: {place: [-1, 1]}
+        time: {horizon: 4}
+        evaluate: {episodes: 3, baselines: [prbs]}
+        """,
+    )
+    nestor("evaluate forms.yaml")
+    probability, height, place = (
+        dataset("forms.evaluate.h5", f"/baselines/prbs/{name}", missing=True)
+        for name in ("belief_probability", "outcomes", "actions")
+    )
+    # The shift is too small to matter. The filter's 512 particles keep an ESS of at least 256.
+    log_likelihood = -0.5 * (height[:, 1:] - place * np.arange(3)) ** 2
+    exact = np.exp(log_likelihood.cumsum(axis=1)) * [0.2, 0.3, 0.5]
+    exact /= exact.sum(axis=2, keepdims=True)
+    assert_close(probability[:, 1:, 0, :3], exact, 4 * 0.5 / np.sqrt(256))
+    assert np.isnan(probability[:, :, 1]).all()
+
+    picture = picture_of("forms.evaluate.h5")
+    assert markers_in(panel_of(picture, "probabilities of form, in episode 1")) == 5 + 1  # the key
+    assert "belief about form" not in picture
+    assert "belief about shift" in picture
+    assert "uncertainty of shift" not in picture
 
 
 def test_the_names_of_a_simulation_are_text():

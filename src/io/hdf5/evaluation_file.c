@@ -115,6 +115,13 @@ static void write_beliefs(H5Group group, const Run *run, const Beliefs *beliefs)
     for (int i = 0; i < BELIEF_COLUMNS; i++)
         h5_doubles(group, belief_column_names[i], AXES("followed", "time", "believed"),
                    beliefs->column[i]);
+    H5Array array = {h5_path(group, "belief_probability"),
+                     {h5_path(group, "followed"), h5_path(group, "time"),
+                      h5_path(group, "believed"), h5_path(group, "value")},
+                     ELEMENT_DOUBLE,
+                     .values = beliefs->probability};
+    h5_index_axis(group.writer, h5_path(group, "value"), 0, 1, BELIEF_VALUES);
+    h5_array(group.writer, array);
 }
 
 Status evaluation_write(const Run *run, const char *path, const EvaluationResults *results) {

@@ -31,9 +31,10 @@ Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind m
         HOST_ARRAY(memory, double, rows,
                    problem_inner_set_length(problem, (InnerSetSize){options.particles, 1}));
     beliefs.pairs = HOST_ARRAY(memory, double, options.particles, 2);
+    size_t times = (size_t)rows * ((size_t)problem->horizon + 1);
     for (int i = 0; i < BELIEF_COLUMNS; i++)
-        beliefs.column[i] = HOST_ARRAY(memory, double, (size_t)rows *((size_t)problem->horizon + 1),
-                                       beliefs.fields);
+        beliefs.column[i] = HOST_ARRAY(memory, double, times, beliefs.fields);
+    beliefs.probability = HOST_ARRAY(memory, double, times, BELIEF_VALUES *beliefs.fields);
     return beliefs;
 }
 
@@ -54,18 +55,34 @@ static void find_quantiles(const Beliefs *beliefs, const double *values, const d
             beliefs->column[column][entry] = NK_ROW(beliefs->pairs, i, 2)[0];
 }
 
+static void find_probabilities(const Beliefs *beliefs, const double *values, const double *weight,
+                               size_t entry) {
+    double *probability = NK_ROW(beliefs->probability, entry, BELIEF_VALUES);
+    nk_fill(probability, 0, BELIEF_VALUES);
+    for (int i = 0; i < beliefs->filter->args.particles; i++) {
+        if (nestor_is_count(values[i]) && values[i] < BELIEF_VALUES) {
+            probability[(int)values[i]] += weight[i];
+        } else if (weight[i] > 0) {
+            nk_fill(probability, NAN, BELIEF_VALUES);
+            return;
+        }
+    }
+}
+
 static void summarise_step(const Beliefs *beliefs, const HostEpisodes *host, int row, int step) {
     const Problem *problem = beliefs->filter->problem;
     int hidden = problem_hidden_size(problem);
     int particles = beliefs->filter->args.particles;
     size_t length = problem_inner_set_length(problem, (InnerSetSize){particles, 1});
     const double *set = NK_ROW(beliefs->sets, row, length);
+    const double *weight = set + length - particles;
     size_t index = (size_t)row * ((size_t)problem->horizon + 1) + (size_t)step;
     for (int i = 0; i < beliefs->fields; i++) {
         size_t entry = index * (size_t)beliefs->fields + (size_t)i;
         /* In a particle set, the unknowns' values come after their unconstrained forms. */
-        find_quantiles(beliefs, NK_ROW(set, i < hidden ? i : i + problem->unknowns, particles),
-                       set + length - particles, entry);
+        const double *values = NK_ROW(set, i < hidden ? i : i + problem->unknowns, particles);
+        find_quantiles(beliefs, values, weight, entry);
+        find_probabilities(beliefs, values, weight, entry);
         beliefs->column[BELIEF_TRUTH][entry] =
             i < hidden ? NK_ROW(host->hidden, index, hidden)[i]
                        : host_episodes_true_parameters(host, problem,

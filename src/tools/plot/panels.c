@@ -75,7 +75,101 @@ static void add_episodes(const Examples *examples, const char *name, Names field
             style.y = (PlotArray){NK_ROW(values, example * length + skipped, width) + field, width};
             picture_add_series(examples->picture, style);
         }
+        if (!style.stepped)
+            picture_mark_whole_numbers(examples->picture);
     }
+}
+
+/* The belief about one field, along the first episode. */
+typedef struct {
+    const char *name;
+    PlotArray column[BELIEF_COLUMNS];
+    const double *probability; /* of each value, with rows `stride` apart; or NULL */
+    size_t stride;
+} FieldBelief;
+
+static Series belief_line(const Examples *examples, int colour, const char *label, PlotArray y) {
+    return (Series){MARK_LINE, colour, label, .count = examples->times, .x = times_of(examples, 0),
+                    .y = y};
+}
+
+static void add_belief_panel(const Examples *examples, const char *subject,
+                             const FieldBelief *belief, bool log_scale) {
+    picture_add_panel(examples->picture,
+                      arena_printf(examples->arena, "%s %s, in episode 1", subject, belief->name),
+                      time_label(examples), log_scale);
+}
+
+static void add_quantiles(const Examples *examples, const FieldBelief *belief) {
+    add_belief_panel(examples, "belief about", belief, false);
+    Series band = belief_line(examples, BELIEF_COLOUR, "90% band", belief->column[BELIEF_LOW]);
+    band.mark = MARK_BAND;
+    band.y_high = belief->column[BELIEF_HIGH];
+    picture_add_series(examples->picture, band);
+    picture_add_series(examples->picture, belief_line(examples, BELIEF_COLOUR, "median",
+                                                      belief->column[BELIEF_MEDIAN]));
+    picture_add_series(examples->picture,
+                       belief_line(examples, TRUTH_COLOUR, "truth", belief->column[BELIEF_TRUTH]));
+}
+
+/* The distance between two columns at each time. Zero has no logarithm, and leaves a gap. */
+static const double *distances(const Examples *examples, PlotArray first, PlotArray second) {
+    double *distance = ARENA_NEW(examples->arena, double, examples->times);
+    for (size_t i = 0; i < examples->times; i++) {
+        distance[i] = fabs(plot_array_at(first, i) - plot_array_at(second, i));
+        distance[i] = distance[i] > 0 ? distance[i] : NAN;
+    }
+    return distance;
+}
+
+/* A band that narrows to a few pixels is drawn again, on a log scale. */
+static void add_narrowing(const Examples *examples, const FieldBelief *belief) {
+    enum { MIN_NARROWING = 30 };
+    const PlotArray *column = belief->column;
+    const double *width = distances(examples, column[BELIEF_HIGH], column[BELIEF_LOW]);
+    double widest = 0;
+    bool narrows = false;
+    for (size_t i = 0; i < examples->times; i++) {
+        widest = fmax(widest, width[i]);
+        narrows |= MIN_NARROWING * width[i] < widest;
+    }
+    if (!narrows)
+        return;
+    const double *error = distances(examples, column[BELIEF_MEDIAN], column[BELIEF_TRUTH]);
+    add_belief_panel(examples, "uncertainty of", belief, true);
+    picture_add_series(examples->picture, belief_line(examples, BELIEF_COLOUR, "width of band",
+                                                      (PlotArray){width, 1}));
+    picture_add_series(examples->picture, belief_line(examples, TRUTH_COLOUR, "error of median",
+                                                      (PlotArray){error, 1}));
+}
+
+/* The sum over time of a value's probability, which is NaN unless the field is always discrete. */
+static double total_probability(const Examples *examples, const FieldBelief *belief, int value) {
+    double total = 0;
+    for (size_t i = 0; i < examples->times; i++)
+        total += NK_ROW(belief->probability, i, belief->stride)[value];
+    return total;
+}
+
+/* Draws the probability of each value that ever has any, with dots where it is the true one. */
+static void add_probabilities(const Examples *examples, const FieldBelief *belief) {
+    add_belief_panel(examples, "probabilities of", belief, false);
+    double *of_truth = ARENA_NEW(examples->arena, double, examples->times);
+    nk_fill(of_truth, NAN, (int)examples->times);
+    for (int value = 0; value < BELIEF_VALUES; value++) {
+        PlotArray probability = {belief->probability + value, belief->stride};
+        for (size_t i = 0; i < examples->times; i++)
+            if (plot_array_at(belief->column[BELIEF_TRUTH], i) == value)
+                of_truth[i] = plot_array_at(probability, i);
+        if (total_probability(examples, belief, value) > 0)
+            picture_add_series(examples->picture,
+                               belief_line(examples, value < TRUTH_COLOUR ? value : value + 1,
+                                           arena_printf(examples->arena, "%d", value),
+                                           probability));
+    }
+    Series dots = belief_line(examples, TRUTH_COLOUR, "truth", (PlotArray){of_truth, 1});
+    dots.mark = MARK_DOTS;
+    picture_add_series(examples->picture, dots);
 }
 
 static void add_beliefs(const Examples *examples) {
@@ -89,51 +183,104 @@ static void add_beliefs(const Examples *examples) {
         if (!column[i])
             return;
     }
+    const double *probability =
+        has_array(examples, "belief_probability")
+            ? read_array(examples, "belief_probability", count * BELIEF_VALUES)
+            : NULL;
     for (size_t field = 0; field < width; field++) {
-        picture_add_panel(
-            examples->picture,
-            arena_printf(examples->arena, "belief about %s, in episode 1", fields.name[field]),
-            time_label(examples), false);
-        Series series = {MARK_BAND, BELIEF_COLOUR, "90% band", .count = examples->times};
-        series.x = times_of(examples, 0);
-        series.y = (PlotArray){column[BELIEF_LOW] + field, width};
-        series.y_high = (PlotArray){column[BELIEF_HIGH] + field, width};
-        picture_add_series(examples->picture, series);
-        series.mark = MARK_LINE;
-        series.label = "median";
-        series.y.value = column[BELIEF_MEDIAN] + field;
-        picture_add_series(examples->picture, series);
-        series.colour = TRUTH_COLOUR;
-        series.label = "truth";
-        series.y.value = column[BELIEF_TRUTH] + field;
-        picture_add_series(examples->picture, series);
+        FieldBelief belief = {fields.name[field],
+                              .probability =
+                                  probability ? NK_ROW(probability, field, BELIEF_VALUES) : NULL,
+                              .stride = width * BELIEF_VALUES};
+        for (int i = 0; i < BELIEF_COLUMNS; i++)
+            belief.column[i] = (PlotArray){column[i] + field, width};
+        if (belief.probability && isfinite(total_probability(examples, &belief, 0))) {
+            add_probabilities(examples, &belief);
+        } else {
+            add_quantiles(examples, &belief);
+            add_narrowing(examples, &belief);
+        }
     }
 }
 
-static void add_scores(const Examples *examples) {
-    const char *title = !has_array(examples, "sampled_lower_term") ? "expected return"
-                        : has_array(examples, "return")            ? "information gain plus return"
+/* The policy or a baseline, with the colour that it has in every comparison. */
+typedef struct {
+    const char *name, *path;
+    int colour;
+} Contender;
+
+typedef struct {
+    int count;
+    Contender contender[1 + BASELINE_COUNT];
+} Contenders;
+
+static Contenders contenders_of(Arena *arena, const H5Reader *reader) {
+    Contenders found = {0};
+    if (h5_has(reader, "/policy"))
+        found.contender[found.count++] = (Contender){"policy", "/policy", ACTION_COLOUR};
+    for (int i = 0; i < BASELINE_COUNT; i++) {
+        const char *path = arena_printf(arena, "/baselines/%s", baseline_names[i]);
+        if (h5_has(reader, path))
+            found.contender[found.count++] =
+                (Contender){baseline_names[i], path, i < ACTION_COLOUR ? i : i + 1};
+    }
+    return found;
+}
+
+static void add_information(const Examples *examples, const Contenders *all) {
+    picture_add_panel(examples->picture, "information gained, in nats", "step", false);
+    for (const Contender *next = all->contender; next < all->contender + all->count; next++) {
+        Examples group = *examples;
+        group.path = next->path;
+        Values step = h5_read_values(group.reader, path_of(&group, "after_step"));
+        const double *mean = read_array(&group, "information", step.count);
+        const double *standard_error = read_array(&group, "information_stderr", step.count);
+        if (!mean || !standard_error)
+            return;
+        double *low = ARENA_NEW(group.arena, double, step.count);
+        double *high = ARENA_NEW(group.arena, double, step.count);
+        for (size_t i = 0; i < step.count; i++) {
+            low[i] = mean[i] - nestor_clamp(mean[i], 0, 2 * standard_error[i]);
+            high[i] = mean[i] + 2 * standard_error[i];
+        }
+        Series series = {MARK_BAND,           next->colour,
+                         .count = step.count, .x = {step.value, 1},
+                         .y = {low, 1},       .y_high = {high, 1}};
+        picture_add_series(group.picture, series);
+        series.mark = MARK_LINE;
+        series.label = next->name;
+        series.y.value = mean;
+        picture_add_series(group.picture, series);
+    }
+}
+
+static void add_scores(const Examples *examples, const Contenders *all) {
+    const char *title = has_array(examples, "variance_term") ? "variance, relative to the prior's"
+                        : !has_array(examples, "sampled_lower_term") ? "expected return"
+                        : has_array(examples, "return") ? "information gain plus return"
                                                         : "expected information gain, in nats";
     picture_add_panel(examples->picture, title, "over all episodes", false);
-    double *point = ARENA_NEW(examples->arena, double, 2 * (BASELINE_COUNT + 1));
-    for (int i = -1, bars = 0; i < BASELINE_COUNT; i++) {
-        const char *name = i < 0 ? "policy" : baseline_names[i];
-        const char *path = arena_printf(examples->arena, i < 0 ? "/%s" : "/baselines/%s", name);
-        if (!h5_has(examples->reader, path))
-            continue;
-        point[0] = bars++;
-        point[1] = h5_read_any_number(examples->reader, path, "mean");
+    for (int i = 0; i < all->count; i++) {
+        const Contender *next = &all->contender[i];
+        double *point = ARENA_NEW(examples->arena, double, 2);
+        point[0] = i;
+        point[1] = h5_read_any_number(examples->reader, next->path, "mean");
         picture_add_series(examples->picture,
-                           (Series){MARK_BAR, i < 0 ? ACTION_COLOUR : OBSERVATION_COLOUR, name,
-                                    .count = 1, .x = {point, 1}, .y = {point + 1, 1}});
-        point += 2;
+                           (Series){MARK_BAR, next->colour, next->name, .count = 1, .x = {point, 1},
+                                    .y = {point + 1, 1}});
     }
 }
 
 void panels_of_evaluation(Picture *picture, Arena *arena, H5Reader *reader) {
-    Examples examples = {.picture = picture, .arena = arena, .reader = reader, .path = "/policy"};
-    for (int i = 0; i < BASELINE_COUNT && !h5_has(reader, examples.path); i++)
-        examples.path = arena_printf(arena, "/baselines/%s", baseline_names[i]);
+    Contenders contenders = contenders_of(arena, reader);
+    h5_expect(reader, contenders.count > 0);
+    if (contenders.count == 0)
+        return;
+    Examples examples = {picture, arena, reader, .path = contenders.contender[0].path};
+    if (has_array(&examples, "information"))
+        add_information(&examples, &contenders);
+    if (h5_has(reader, "/baselines"))
+        add_scores(&examples, &contenders);
     examples.count = h5_read_values(reader, path_of(&examples, "example")).count;
     examples.time = h5_read_values(reader, path_of(&examples, "time"));
     examples.times = examples.time.count;
@@ -159,6 +306,4 @@ void panels_of_evaluation(Picture *picture, Arena *arena, H5Reader *reader) {
     if (has_array(&examples, "states"))
         add_episodes(&examples, "states", h5_read_labels(reader, path_of(&examples, "state")),
                      style, 0);
-    if (h5_has(reader, "/baselines"))
-        add_scores(&examples);
 }

@@ -10,6 +10,7 @@
 
 enum {
     MAX_SERIES = 24,
+    MAX_MARKED_LEVELS = 8,
     MAX_POINTS = 20000,
     MAX_PIXELS = 400,
     MAX_TEXT_BYTES = 200,
@@ -25,9 +26,12 @@ typedef struct {
     Series series[MAX_SERIES];
     HeatMap map;
     Names categories;
+    int levels; /* if not 0, the series are markers, at this many whole numbers from `lowest` */
+    double lowest;
 } Panel;
 
-static const char *const colours[PICTURE_COLOURS] = {"0072b2", "d55e00", "009e73", "222222"};
+static const char *const colours[PICTURE_ALL_COLOURS] = {
+    "0072b2", "d55e00", "009e73", "222222", "cc79a7", "e69f00", "56b4e9", "999999", "8c510a"};
 
 struct Picture {
     Arena *arena;
@@ -54,19 +58,45 @@ void picture_name_categories(Picture *picture, Names names) {
         picture->panel[picture->count - 1].categories = names;
 }
 
-static double value_of(PlotArray array, size_t index) {
-    return array.value[index * array.stride];
-}
-
 void picture_add_series(Picture *picture, Series series) {
     bool visible = false;
     for (size_t i = 0; i < series.count; i++)
-        visible |= isfinite(value_of(series.x, i) + value_of(series.y, i));
+        visible |= isfinite(plot_array_at(series.x, i) + plot_array_at(series.y, i));
     if (!visible || picture->count > PICTURE_MAX_PANELS)
         return;
     Panel *panel = &picture->panel[picture->count - 1];
     if (panel->count < MAX_SERIES)
         panel->series[panel->count++] = series;
+}
+
+/* The range of a panel's y, and whether it only holds whole numbers. */
+typedef struct {
+    double low, high;
+    bool whole;
+} Extent;
+
+static Extent extent_of(const Panel *panel) {
+    Extent extent = {INFINITY, -INFINITY, true};
+    for (const Series *series = panel->series; series < panel->series + panel->count; series++) {
+        for (size_t i = 0; i < series->count; i++) {
+            double y = plot_array_at(series->y, i);
+            extent = (Extent){fmin(extent.low, y), fmax(extent.high, y),
+                              extent.whole && !(y > floor(y))};
+        }
+    }
+    return extent;
+}
+
+void picture_mark_whole_numbers(Picture *picture) {
+    if (picture->count > PICTURE_MAX_PANELS)
+        return;
+    Panel *panel = &picture->panel[picture->count - 1];
+    Extent extent = extent_of(panel);
+    double levels = extent.high - extent.low + 1;
+    if (extent.whole && levels >= 2 && levels <= MAX_MARKED_LEVELS) {
+        panel->levels = (int)levels;
+        panel->lowest = extent.low;
+    }
 }
 
 void picture_add_heat_map(Picture *picture, HeatMap map) {
@@ -100,6 +130,19 @@ static void put_text(FILE *script, const char *prefix, const char *text) {
     put_truncated_text(script, prefix, text, MAX_TEXT_BYTES);
 }
 
+static void put_colour_and_label(FILE *script, const Series *series) {
+    fprintf(script, " lc rgb '#%s%s'", series->mark == MARK_FAINT_LINE ? "b0" : "",
+            colours[series->colour % PICTURE_ALL_COLOURS]);
+    put_truncated_text(script, " title", series->label ? series->label : "", MAX_LABEL_BYTES);
+}
+
+/* The rows of all the series at one level take up a third of the space to the next level. */
+static void put_marker_style(FILE *script, const Panel *panel, int index) {
+    int row = panel->count - 1 - index;
+    fprintf(script, "'-' using 1:($2+%g) with points pt 7 ps %s",
+            row > 0 ? (row + 1) / (3.0 * panel->count) : 0, row > 0 ? "0.5" : "1");
+}
+
 static void put_style(FILE *script, const Series *series) {
     const char *line = series->stepped               ? "steps"
                        : series->mark == MARK_DASHES ? "lines dt 2"
@@ -108,20 +151,18 @@ static void put_style(FILE *script, const Series *series) {
                             ? "filledcurves fs transparent solid 0.25 noborder"
                         : series->mark == MARK_DOTS ? "points pt 7 ps 0.5"
                                                     : line;
-    fprintf(script, "'-' using %s with %s lw %s lc rgb '#%s%s'",
-            series->mark == MARK_BAND ? "1:2:3" : "1:2", style,
-            series->mark == MARK_LINE || series->mark == MARK_DASHES ? "2" : "1",
-            series->mark == MARK_FAINT_LINE ? "b0" : "", colours[series->colour % PICTURE_COLOURS]);
-    put_truncated_text(script, " title", series->label ? series->label : "", MAX_LABEL_BYTES);
+    fprintf(script, "'-' using %s with %s lw %s", series->mark == MARK_BAND ? "1:2:3" : "1:2",
+            style, series->mark == MARK_LINE || series->mark == MARK_DASHES ? "2" : "1");
 }
 
 static void put_points(FILE *script, const Series *series) {
     for (size_t i = 0; i < series->count; i += 1 + series->count / MAX_POINTS)
-        fprintf(script, "%.9g %.9g %.9g\n", value_of(series->x, i), value_of(series->y, i),
-                series->mark == MARK_BAND ? value_of(series->y_high, i) : 0);
+        fprintf(script, "%.9g %.9g %.9g\n", plot_array_at(series->x, i),
+                plot_array_at(series->y, i),
+                series->mark == MARK_BAND ? plot_array_at(series->y_high, i) : 0);
     if (series->stepped)
-        fprintf(script, "%.9g %.9g 0\n", value_of(series->x, series->count),
-                value_of(series->y, series->count - 1));
+        fprintf(script, "%.9g %.9g 0\n", plot_array_at(series->x, series->count),
+                plot_array_at(series->y, series->count - 1));
     fputs("e\n", script);
 }
 
@@ -141,15 +182,8 @@ static void put_heat_map(FILE *script, HeatMap map) {
 
 /* Whether the values come near zero and never pass it, as those of a density do. */
 static bool starts_at_zero(const Panel *panel) {
-    double low = INFINITY;
-    double high = 0;
-    for (const Series *series = panel->series; series < panel->series + panel->count; series++) {
-        for (size_t i = 0; i < series->count; i++) {
-            low = fmin(low, value_of(series->y, i));
-            high = fmax(high, value_of(series->y, i));
-        }
-    }
-    return low >= 0 && low < 0.1 * high;
+    Extent extent = extent_of(panel);
+    return extent.low >= 0 && extent.low < 0.1 * extent.high;
 }
 
 static const char *y_axis_commands(const Panel *panel) {
@@ -169,9 +203,10 @@ static void put_bars(FILE *script, const Panel *panel) {
     fputs(")\nunset logscale y\nset offsets 0.2, 0.2, 0, 0\nset yrange [*<0:0<*] extend\nplot ",
           script);
     for (int i = 0; i < panel->count; i++)
-        fprintf(
-            script, "'-' using 1:2:(0.6) with boxes fs solid 0.8 noborder lc rgb '#%s' notitle%s",
-            colours[panel->series[i].colour % PICTURE_COLOURS], i + 1 < panel->count ? ", " : "\n");
+        fprintf(script,
+                "'-' using 1:2:(0.6) with boxes fs solid 0.8 noborder lc rgb '#%s' notitle%s",
+                colours[panel->series[i].colour % PICTURE_ALL_COLOURS],
+                i + 1 < panel->count ? ", " : "\n");
     for (int i = 0; i < panel->count; i++)
         put_points(script, &panel->series[i]);
     fputs("set xtics autofreq\nset yrange [*:*]\n", script);
@@ -198,14 +233,23 @@ static void put_panel(FILE *script, const Panel *panel) {
     }
     if (categories > 0)
         fprintf(script, ")\nset yrange [-0.3:%d.3]", categories - 1);
+    else if (panel->levels > 0)
+        fputs("\nset ytics 1", script);
+    if (panel->levels > 0)
+        fprintf(script, "\nset offsets graph 0.03, graph 0.03, 0, 0\nset yrange [%.17g:%.17g]",
+                panel->lowest - 0.2, panel->lowest + panel->levels - 0.5);
     fputs("\nplot ", script);
     for (int i = 0; i < panel->count; i++) {
-        put_style(script, &panel->series[i]);
+        if (panel->levels > 0)
+            put_marker_style(script, panel, i);
+        else
+            put_style(script, &panel->series[i]);
+        put_colour_and_label(script, &panel->series[i]);
         fputs(i + 1 < panel->count ? ", " : "\n", script);
     }
     for (int i = 0; i < panel->count; i++)
         put_points(script, &panel->series[i]);
-    if (categories > 0)
+    if (categories > 0 || panel->levels > 0)
         fputs("set ytics autofreq\n", script);
 }
 

@@ -8,7 +8,8 @@
 
 #include <stdbool.h>
 
-enum { PICTURE_MAX_PANELS = 24, PICTURE_COLOURS = 4 };
+/* The first PICTURE_COLOURS are the easiest to tell apart, and the last of those is black. */
+enum { PICTURE_MAX_PANELS = 24, PICTURE_COLOURS = 4, PICTURE_ALL_COLOURS = 9 };
 
 /* How a series is drawn. Bars need a panel to themselves: each is a series of one value, at x = 0,
  * 1 and so on, above its label. */
@@ -19,6 +20,10 @@ typedef struct {
     const double *value;
     size_t stride;
 } PlotArray;
+
+static inline double plot_array_at(PlotArray array, size_t index) {
+    return array.value[index * array.stride];
+}
 
 typedef struct {
     Mark mark;
@@ -49,6 +54,10 @@ void picture_name_categories(Picture *picture, Names names);
 
 /* The arrays must last until the picture is drawn. */
 void picture_add_series(Picture *picture, Series series);
+
+/* If the current panel's series only take a few whole numbers, draws them as rows of markers, since
+ * lines would zigzag. Each series' row lies a little above that of the next. */
+void picture_mark_whole_numbers(Picture *picture);
 
 /* Fills the current panel, which must have no series. The arrays must last until it is drawn. */
 void picture_add_heat_map(Picture *picture, HeatMap map);

@@ -129,6 +129,7 @@ Status panels_of_table(Picture *picture, Arena *arena, const char *path) {
                                                  .x = {first + TIME, width},
                                                  .y = {first + column, width}});
         }
+        picture_mark_whole_numbers(picture);
     }
     return STATUS_OK;
 }
