@@ -28,7 +28,7 @@ Status actor_reset(NestorActor *actor) {
 }
 
 /* Checks the policy against the run file, and loads the kernels that a belief needs. */
-static Status open_model(NestorActor *actor, const StoredPolicy *stored) {
+static Status open_model(NestorActor *actor, StoredPolicy *stored) {
     Run *run = &actor->run;
     NestorOptions *options = &actor->call.options;
     options->device = NESTOR_DEVICE_CPU;

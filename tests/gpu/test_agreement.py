@@ -7,7 +7,17 @@ from pathlib import Path
 import h5py
 import pytest
 
-from harness import assert_close, assert_estimate, dataset, edit, fails, nestor, refuses, summary
+from harness import (
+    NETWORK,
+    assert_close,
+    assert_estimate,
+    dataset,
+    edit,
+    fails,
+    nestor,
+    refuses,
+    summary,
+)
 from harness.stand_in import BRIEF, ONE_GPU, SHORT, TWO_GPUS, assert_agrees, change_pendulum
 
 UNWATCHED = {"STAND_IN_UNWATCHED": 1}
@@ -190,12 +200,15 @@ def assert_learns(env, ranks=None):
     )
     gpu = summary(
         f"train {run} --device gpu --set train.iterations=60 --set evaluate.episodes=32 -o gpu.h5",
+        NETWORK,
         ranks=ranks,
         env=env | UNWATCHED,
     )
     assert gpu["device"] == "gpu"
-    raw = summary(f"train {run} --device cpu --set train.iterations=1 -o raw.h5")["policy"]
-    cpu = summary(f"train {run} --device cpu --set train.iterations=60 -o cpu.h5")["policy"]
+    raw = summary(f"train {run} --device cpu --set train.iterations=1 -o raw.h5", NETWORK)["policy"]
+    cpu = summary(f"train {run} --device cpu --set train.iterations=60 -o cpu.h5", NETWORK)[
+        "policy"
+    ]
     learnt = summary(f"evaluate {run} --device cpu --policy gpu.h5")["policy"]
     assert learnt["mean"] > raw["mean"] + 0.5
     assert learnt["mean"] > 0.9 * cpu["mean"]

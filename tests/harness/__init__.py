@@ -4,6 +4,7 @@ from harness.checks import assert_close, assert_estimate, assert_same_result
 from harness.files import attribute, dataset, edit, table, use_shared_data, write
 from harness.program import (
     BUILD,
+    NETWORK,
     ROOT,
     TINY,
     WRITTEN,
@@ -17,6 +18,7 @@ from harness.program import (
 
 __all__ = [
     "BUILD",
+    "NETWORK",
     "ROOT",
     "TINY",
     "WRITTEN",

@@ -19,6 +19,9 @@ TINY = (
 )
 
 
+# For tests of the trainer, which under `auto` could pass by another kind of policy.
+NETWORK = "--set=train.policy.kind=recurrent"
+
 # The status of a run that is cut short on purpose, and so may or may not pass its own checks.
 WRITTEN = (0, 3)
 

@@ -8,7 +8,17 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import ROOT, assert_close, command_line, dataset, nestor, refuses, summary, table
+from harness import (
+    NETWORK,
+    ROOT,
+    assert_close,
+    command_line,
+    dataset,
+    nestor,
+    refuses,
+    summary,
+    table,
+)
 from harness.stored import use_stored
 
 QUICK = (
@@ -37,11 +47,11 @@ def exported_actions(lines):
 @pytest.mark.parametrize(
     ("name", "horizon", "policy"),
     [
-        ("rover", 6, "--set 'train.policy={recurrent: [9, 5], head: [11, 3]}'"),
+        ("rover", 6, "--set 'train.policy={kind: recurrent, recurrent: [9, 5], head: [11, 3]}'"),
         ("lqg", 9, "--set train.policy.kind=linear"),
         ("lever", 5, "--set train.policy.kind=feedforward"),
         ("lqg", 9, "--set train.policy.kind=static"),
-        ("dosing", 4, ""),
+        ("dosing", 4, NETWORK),
     ],
 )
 def test_act_and_exported_c_give_the_actions_of_evaluate(name, horizon, policy):
@@ -64,7 +74,7 @@ def test_act_and_exported_c_give_the_actions_of_evaluate(name, horizon, policy):
 
 
 def test_exported_c_needs_only_libm_and_keeps_within_its_bounds():
-    nestor(f"train dosing.yaml {QUICK} --set time.horizon=4 -o policy.h5")
+    nestor(f"train dosing.yaml {QUICK} --set time.horizon=4 -o policy.h5", NETWORK)
     build_export()
     needs = re.findall(r"U (\S+)", subprocess.check_output(["nm", "-u", "policy.o"], text=True))
     assert needs
@@ -87,7 +97,7 @@ def test_an_export_is_named_for_its_file():
 @pytest.fixture
 def clean_actions():
     """Trains policy.h5, which reads two observations, and returns its answers to tidy lines."""
-    nestor(f"train light-dark.yaml {QUICK} --set time.horizon=4 -o policy.h5")
+    nestor(f"train light-dark.yaml {QUICK} --set time.horizon=4 -o policy.h5", NETWORK)
     actions = nestor("act policy.h5", stdin="1,2\n0.5,\nNA,NaN\n3,4\nreset\n1,2\n").stdout
     lines = actions.splitlines()
     assert len(lines) == 5

@@ -10,6 +10,7 @@ import pytest
 from scipy import special, stats
 
 from harness import (
+    NETWORK,
     ROOT,
     assert_close,
     assert_estimate,
@@ -41,7 +42,7 @@ def order_tiger(order):
 )
 def test_tiger_reaches_its_value_in_any_order_of_the_choices(order):
     order_tiger(order)
-    policy = summary("train tiger.yaml --set evaluate.episodes=200000")["policy"]
+    policy = summary("train tiger.yaml --set evaluate.episodes=200000", NETWORK)["policy"]
     assert_estimate(policy["mean"], policy["stderr"], TIGER_VALUE, max_stderr=0.1)
     for heard, door in ("1", "left"), ("0", "right"):
         clean = nestor("act tiger.train.h5", stdin="\n" + f"{heard}\n" * 4).stdout
@@ -97,7 +98,7 @@ def simulated_rows(path):
 
 def test_all_kinds_of_action_are_learnt_together_and_deployed():
     write_mixed()
-    assert summary("train mixed.yaml -o policy.h5")["policy"]["mean"] > 5.97
+    assert summary("train mixed.yaml -o policy.h5", NETWORK)["policy"]["mean"] > 5.97
     lines = "1,0\n0,2\n1,2\n"
     actions = [line.split(",") for line in nestor("act policy.h5", stdin=lines).stdout.splitlines()]
     assert [[row[0], *row[2:]] for row in actions] == [
@@ -146,7 +147,7 @@ def test_random_actions_are_uniform_over_their_options():
 )
 def test_choices_are_learnt_by_the_other_kinds_of_sweep(setting):
     write_mixed()
-    assert summary(f"train mixed.yaml --set {setting}")["policy"]["mean"] > 5
+    assert summary(f"train mixed.yaml --set {setting}", NETWORK)["policy"]["mean"] > 5
 
 
 @pytest.mark.parametrize(
@@ -256,7 +257,7 @@ def test_the_end_of_an_experiment_is_part_of_its_outcome():
 
 @pytest.mark.slow
 def test_the_mountain_car_reaches_its_flag():
-    assert summary("train mountain-car.yaml")["policy"]["mean"] > 94
+    assert summary("train mountain-car.yaml", NETWORK)["policy"]["mean"] > 94
 
 
 @pytest.mark.slow
@@ -299,7 +300,7 @@ def test_a_design_seeks_what_an_ending_tells():
     write_proof_test()
     loads = np.linspace(0.01, 0.99, 99)
     best = np.max(stats.bernoulli.entropy(loads) + np.log1p((0.4 * loads) ** 2) / 2)
-    assert_mean(summary("train proof.yaml")["policy"], best, max_stderr=0.02, slack=0.01)
+    assert_mean(summary("train proof.yaml", NETWORK)["policy"], best, max_stderr=0.02, slack=0.01)
     refuses("only the realised", "train proof.yaml --force --set train.stage_reward=gaussian")
     edit("proof.yaml", "uniform(0, 1)", "normal(0, 1)")
     refuses("exact cannot learn", "train proof.yaml --force --set train.method=exact")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import (
+    NETWORK,
     TINY,
     assert_close,
     assert_estimate,
@@ -61,7 +62,8 @@ def test_the_return_of_a_steady_push_is_exact():
 def test_lqg_comes_near_its_optimum_with_an_unbounded_action():
     result = summary(
         "train lqg.yaml --set train.iterations=300 --set train.trajectories=128"
-        " --set train.particles=16"
+        " --set train.particles=16",
+        NETWORK,
     )
     assert result["method"] == "p3o"
     assert result["policy"]["stderr"] < 0.015
@@ -101,7 +103,7 @@ def test_training_finds_the_exact_optimum_under_a_slew_penalty(particles):
     difference = np.eye(5) - np.eye(5, k=-1)
     best = np.linalg.solve(np.eye(5) + 0.5 * difference.T @ difference, targets)
 
-    policy = summary(f"train lock.yaml --set train.particles={particles}")["policy"]
+    policy = summary(f"train lock.yaml --set train.particles={particles}", NETWORK)["policy"]
     nestor("simulate lock.yaml --policy lock.train.h5")
     episode = table("lock.simulate.csv")
     actions = np.column_stack([episode["gate"], episode["pump"]])[:-1]
@@ -142,7 +144,7 @@ def test_the_beliefs_of_a_count_model_vectorise_and_have_the_exact_mean():
         """,
     )
     assert summary("check nests.yaml")["vectorised"] is True
-    nestor("train nests.yaml")
+    nestor("train nests.yaml", NETWORK)
     rewards = dataset("nests.train.h5", "/training/reward")
     stderr = rewards.std(ddof=1) / np.sqrt(len(rewards))
     assert_estimate(rewards.mean(), stderr, 10 * 9 * 0.4, max_stderr=0.1)

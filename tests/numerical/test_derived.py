@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness import assert_close, dataset, edit, fails, nestor, refuses, summary, table, write
+from harness import (
+    NETWORK,
+    assert_close,
+    dataset,
+    edit,
+    fails,
+    nestor,
+    refuses,
+    summary,
+    table,
+    write,
+)
 from harness.policies import assert_mean, baseline, gap
 from harness.stand_in import ONE_GPU
 
@@ -193,7 +204,8 @@ def test_a_derived_target_changes_the_design():
     run = "drug.yaml --set 'actions.place=[-1.5, 4]' --set time.horizon=1"
     result = summary(
         f"train {run} --set 'train={{targets: half_life, iterations: 60, trajectories: 64}}'"
-        " --set 'evaluate={episodes: 512, samples: 256, contrasts: 0}'"
+        " --set 'evaluate={episodes: 512, samples: 256, contrasts: 0}'",
+        NETWORK,
     )
     assert_mean(result["policy"], information([[-1, 1, 0]], [-1.5]), max_stderr=0.04, slack=0.03)
     nestor(f"simulate {run} --policy drug.train.h5 --set simulate.episodes=20")

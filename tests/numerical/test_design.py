@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from harness import assert_close, edit, nestor, refuses, summary, table, write
+from harness import NETWORK, assert_close, edit, nestor, refuses, summary, table, write
 from harness.policies import assert_mean, baseline, gap
 
 STEADY_TANK = "tank.yaml --set 'actions.inflow=[1, 1]'"
@@ -54,7 +54,7 @@ def still_tank():
     """No noise in the level, and a sharp gauge. No particle filter of this size could follow it."""
     edit("tank.c", TANK_NOISE, ";")
     edit("tank.c", ", 0.5))", ", 0.001))")
-    return f"train {STEADY_TANK} --set train.trajectories=64 --set evaluate.episodes=256"
+    return f"train {STEADY_TANK} --set train.trajectories=64 --set evaluate.episodes=256 {NETWORK}"
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,8 @@ def test_targets_change_the_design(method):
     result = summary(
         "train line.yaml --set parameters.noise=0.1 --set 'actions.place=[0, 1]'"
         " --set 'train={targets: intercept, iterations: 100, trajectories: 64}'"
-        f" --set train.method={method} --set evaluate.episodes=512 --set evaluate.contrasts=0"
+        f" --set train.method={method} --set evaluate.episodes=512 --set evaluate.contrasts=0",
+        NETWORK,
     )
     assert result["method"] == method
     assert_mean(result["policy"], np.log(801) / 2, max_stderr=0.004, slack=0.02)
@@ -136,7 +137,8 @@ def test_targets_change_the_design(method):
 def test_a_design_with_a_hidden_state_is_learnt():
     result = summary(
         "train tank.yaml --set 'train={targets: bias, iterations: 60, trajectories: 64}'"
-        " --set 'evaluate={episodes: 256, samples: 48, particles: 32}'"
+        " --set 'evaluate={episodes: 256, samples: 48, particles: 32}'",
+        NETWORK,
     )
     assert result["method"] == "npf"
     nestor("simulate tank.yaml --policy tank.train.h5 --set simulate.episodes=20")
@@ -148,7 +150,7 @@ def test_a_design_with_a_hidden_state_is_learnt():
 # Less t / 2, it peaks at t = 0.915.
 DECAY = (
     "train decay.yaml --set train.iterations=150 --set train.trajectories=64"
-    " --set evaluate.episodes=256"
+    f" --set evaluate.episodes=256 {NETWORK}"
 )
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT, TINY, assert_same_result, refuses, summary
+from harness import BUILD, NETWORK, ROOT, TINY, assert_same_result, refuses, summary
 from harness.policies import assert_mean
 
 # As tests/programs/linear_gaussian.c numbers them.
@@ -57,7 +57,7 @@ def test_training_gives_the_same_bits_on_any_ranks(interaction, scheme):
         "train pendulum.yaml --force --set time.horizon=16 --set evaluate.episodes=2"
         " --set 'train={iterations: 4, trajectories: 84, tempering: 60}'"
         " --set 'train.policy.recurrent=[5, 3]' --set islands.size=4 --set islands.threshold=0.8"
-        f" --set islands.interaction={interaction} --set islands.resampling={scheme}"
+        f" --set islands.interaction={interaction} --set islands.resampling={scheme} {NETWORK}"
     )
     timing = summary(f"{run} --threads 2 -o alone.h5")["timing"]
     assert timing["migrations"] > 6
@@ -72,7 +72,7 @@ def test_training_gives_the_same_bits_on_any_ranks(interaction, scheme):
 def test_interacting_islands_learn():
     run = (
         "train pendulum.yaml --force --set train.iterations=80 --set train.tempering=8"
-        " --set time.horizon=25 --set evaluate.episodes=1024 --set islands.size=8"
+        f" --set time.horizon=25 --set evaluate.episodes=1024 --set islands.size=8 {NETWORK}"
     )
     apart = summary(f"{run} --set islands.interaction=none", ranks=2)
     forest = summary(f"{run} --set islands.interaction=forest", ranks=2)
@@ -82,6 +82,7 @@ def test_interacting_islands_learn():
 
 def test_a_step_with_no_interaction_sends_sixteen_bytes_an_island():
     run = f"train line.yaml --force {TINY} --set train.iterations=1 --set islands.threshold=0.001"
+    run += f" {NETWORK}"
     apart = summary(f"{run} --set islands.interaction=none", ranks=2)["timing"]
     forest = summary(f"{run} --set islands.interaction=forest", ranks=2)["timing"]
     assert forest["particle_bytes"] == 0

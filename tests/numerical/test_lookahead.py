@@ -24,7 +24,6 @@ from harness.rlimit import limited
 LOOKAHEAD = "--set train.policy.kind=lookahead"
 
 
-
 def entropy(chance):
     return special.entr(chance) + special.entr(1 - chance)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import (
+    NETWORK,
     TINY,
     assert_same_result,
     command_line,
@@ -52,17 +53,17 @@ def interrupt(command, output, number):
 # Five islands, at a tempering that makes them resample.
 def test_same_bits_on_any_ranks_and_threads():
     run = f"pendulum.yaml {TINY} --force --set train.tempering=20 --set time.horizon=20"
-    trained = summary(f"train {run} --threads 1 -o alone.h5")
+    trained = summary(f"train {run} --threads 1 -o alone.h5", NETWORK)
     alone = summary(f"evaluate {run} --threads 1 --policy alone.h5 -o alone-result.h5")
     for ranks, threads in (1, 2), (2, 1), (2, 2), (3, 1), (3, 2), (6, 1):
         own = f"{run} --threads {threads}"
-        result = summary(f"train {own} -o shared.h5", ranks=ranks)
+        result = summary(f"train {own} -o shared.h5", NETWORK, ranks=ranks)
         assert (result["ranks"], result["threads"], result["device"]) == (ranks, threads, "cpu")
         assert_same_result("alone.h5", "shared.h5")
         shared = summary(f"evaluate {own} --policy alone.h5 -o shared-result.h5", ranks=ranks)
         assert (shared["policy"], shared["baselines"]) == (alone["policy"], alone["baselines"])
         assert_same_result("alone-result.h5", "shared-result.h5")
-    assert summary(f"train {run} --seed 2")["policy"]["mean"] != trained["policy"]["mean"]
+    assert summary(f"train {run} --seed 2", NETWORK)["policy"]["mean"] != trained["policy"]["mean"]
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from harness import ROOT, TINY, dataset, edit, nestor, summary, table, write
+from harness import NETWORK, ROOT, TINY, dataset, edit, nestor, summary, table, write
 from harness.policies import assert_mean
 
 LINE = "line.yaml --force --set parameters.noise=0.1"
@@ -17,7 +17,7 @@ TRAINED = [name for name, text in EXAMPLES.items() if not re.search(r"(?m)^data:
 # Five and three is 0.032 less.
 def test_policy_and_static_baseline_find_the_optimal_design():
     run = f"{LINE} --set evaluate.episodes=512 --set evaluate.contrasts=0"
-    trained = summary(f"train {run}")
+    trained = summary(f"train {run}", NETWORK)
     result = summary(f"evaluate {run} --policy line.train.h5")
     policy, baselines = result["policy"], result["baselines"]
     for figures in policy, baselines["static"]:
@@ -30,7 +30,7 @@ def test_policy_and_static_baseline_find_the_optimal_design():
 
 # Four fixed questions give at most log 5 = 1.61 nats; halving gives nearly 4 log 2 = 2.77.
 def test_policy_adapts_to_yes_or_no_outcomes():
-    result = summary("train threshold.yaml --set evaluate.episodes=1024")
+    result = summary("train threshold.yaml --set evaluate.episodes=1024", NETWORK)
     assert result["policy"]["mean"] > 2.2
     assert result["policy"]["upper"] < 2.78
     assert result["stage_reward"] == "averaged"
@@ -41,7 +41,10 @@ def test_policy_adapts_to_yes_or_no_outcomes():
 def test_policy_reads_outcomes_with_a_heavy_tail():
     edit("threshold.c", "bernoulli(1 /", "lognormal(8 /")
     edit("threshold.c", "0.005))", "0.005)) - 8, 2")
-    assert summary("train threshold.yaml --set evaluate.episodes=1024")["policy"]["mean"] > 1.9
+    assert (
+        summary("train threshold.yaml --set evaluate.episodes=1024", NETWORK)["policy"]["mean"]
+        > 1.9
+    )
 
 
 def test_a_loose_gaussian_reward_is_dropped():
@@ -64,7 +67,7 @@ def test_a_loose_gaussian_reward_is_dropped():
         time: {horizon: 3}
         """,
     )
-    assert summary(f"train cliff.yaml {TINY}")["stage_reward"] == "averaged"
+    assert summary(f"train cliff.yaml {TINY}", NETWORK)["stage_reward"] == "averaged"
 
 
 # The best points are at the ends, so every score points outwards for ever.
@@ -79,9 +82,9 @@ def test_means_stay_within_reach_of_the_bounds():
 
 def test_a_policy_that_a_baseline_beats_is_reported():
     run = f"{LINE} --set evaluate.episodes=256 --set evaluate.contrasts=0"
-    nestor(f"train {run} --set train.iterations=1")
+    nestor(f"train {run} --set train.iterations=1", NETWORK)
     run = f"evaluate {run} --policy line.train.h5 --set 'evaluate.baselines=[random, prbs]'"
-    assert "less than the prbs baseline" in nestor(run).stdout
+    assert "worse than the prbs baseline" in nestor(run).stdout
     assert summary(run)["policy"]["beaten_by"] == "prbs"
 
 

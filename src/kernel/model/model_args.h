@@ -294,8 +294,8 @@ typedef struct {
     const double *parameters;    /* as in NkEpisodeArgs */
     double *set;                 /* [scratch.teams][2][nk_inner_set_length] workspace */
     NkBounds *bounds;            /* [tasks] */
-    NkEstimate *estimates;       /* [rows][NK_ESTIMATES] or NULL */
-    NkDeviations *deviations;    /* [scratch.teams][NK_ESTIMATES] workspace */
+    NkEstimate *estimates;       /* [rows][NK_ESTIMATED] or NULL */
+    NkDeviations *deviations;    /* [scratch.teams][NK_ESTIMATED] workspace */
     double *replay_state;        /* as in NkInnerFilterArgs */
     /* If the hidden state is random, a separate particle filter estimates each likelihood. */
     int state_particles;

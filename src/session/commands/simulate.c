@@ -83,12 +83,12 @@ Status command_simulate(Arena *arena, const NestorOptions *options, Summary *sum
     const char *path = NULL;
     TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
     const Policy *policy = stored.policy;
-    bool looks_ahead = policy && stored.candidates.winner == POLICY_LOOKAHEAD;
-    TRY(run_open(arena, options,
-                 stored.belief_fields.count > 0 || looks_ahead ? PREFER_BOTH : PREFER_VALUE, &run));
+    bool may_believe = stored.belief_fields.count > 0 || stored.candidates.sizes.depth > 0;
+    TRY(run_open(arena, options, may_believe ? PREFER_BOTH : PREFER_VALUE, &run));
     TRY(episode_table_check(&run.problem));
     TRY(policy ? policy_bind(&run, options->policy, &stored) : STATUS_OK);
-    PolicySession session = {.run = &run};
+    bool looks_ahead = stored.candidates.winner == POLICY_LOOKAHEAD;
+PolicySession session = {.run = &run};
     TRY(looks_ahead ? policy_session_open(&run, &session) : STATUS_OK);
     if (looks_ahead)
         policy_session_want_lookahead(&session);
