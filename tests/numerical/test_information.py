@@ -42,7 +42,7 @@ def test_bounds_stay_tight_where_spce_saturates():
 
 # Each outcome gives 1/2 log(1 + 1e6), less log 2 for the hidden sign.
 def test_bounds_stay_tight_with_two_modes():
-    figures = baseline("random", "mirror.yaml --set evaluate.episodes=1024")
+    figures = baseline("random", "mirror.yaml --set evaluate.episodes=4096")
     assert_mean(figures, np.log(1e6 / 2), max_stderr=0.002, slack=0.005)
     assert gap(figures) < 0.02
 

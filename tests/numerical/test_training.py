@@ -123,4 +123,4 @@ def test_every_example_trains_and_vectorises(name):
     assert result["iterations"] == 2
     assert result["policy"]["stderr"] > 0
     if result["objective"] != "information_and_reward":
-        assert (result["policy"]["mean"] > 0) == (result["objective"] == "information")
+        assert (result["policy"]["mean"] > 0) == (result["objective"] != "reward")

@@ -1,7 +1,0 @@
-model: bisection.c
-priors:
-  root: uniform(0, 1)
-actions:
-  query: [0, 1]
-time: {horizon: 20}
-train: {objective: information}
