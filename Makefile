@@ -16,7 +16,7 @@ MPIRUN := $(CURDIR)/scripts/launch-ranks
 ctest = ctest --test-dir $1 --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 pytest = NESTOR_BUILD=$1 PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest tests -q -rfEs -n $(JOBS) $(PYTEST_FLAGS)
 
-SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers calibration choosing learning cluster ranks python-calls live)
+SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers calibration choosing learning cluster ranks python-calls live greedy)
 
 .PHONY: all develop sanitized test test-all test-sanitized demo bundle lint format clean python-tools \
         bench $(SCRIPTED) bench-odes bench-hierarchical bench-network bench-solving bench-avx2 bench-gpu

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from common import PENDULUM, argument_parser, on_ranks, run_nestor
+from common import NETWORK, PENDULUM, argument_parser, on_ranks, run_nestor
 
 HORIZON, ISLAND, ISLANDS_PER_RANK = 50, 32, 4
 STRONG_TEMPERING = 8  # the automatic one is too mild for islands to need each other
@@ -23,7 +23,7 @@ SMALL_COLLECTIVES = 4  # in an iteration: faults, signals and checkpoints
 
 def train(nestor: Path, ranks: int, settings: dict[str, object]) -> dict[str, Any]:
     command = [str(nestor), "train", str(PENDULUM), "--threads=1"]
-    return run_nestor(command, {"evaluate.episodes": 2} | settings, on_ranks(ranks))
+    return run_nestor(command, NETWORK | {"evaluate.episodes": 2} | settings, on_ranks(ranks))
 
 
 def seconds_for_a_trajectory(nestor: Path, rounds: int) -> float:

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 PENDULUM = ROOT / "examples/pendulum/pendulum.yaml"
+# For measuring the trainer: the default kind of policy would also try two others.
+NETWORK: dict[str, object] = {"train.policy.kind": "recurrent"}
 UNCONVERGED = 3  # the exit status of a run whose summary has `converged: false`
 
 

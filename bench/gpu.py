@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from common import (
+    NETWORK,
     PENDULUM,
     ROOT,
     Case,
@@ -26,7 +27,7 @@ from common import (
 JAX_BAR, CORE_BAR = 5, 50
 TRAJECTORIES, PARTICLES = 8192, 1024
 LARGE = {"train.trajectories": TRAJECTORIES, "train.particles": PARTICLES}
-BRIEF = {"train.iterations": 20, "evaluate.episodes": 32}
+BRIEF = NETWORK | {"train.iterations": 20, "evaluate.episodes": 32}
 
 
 def volatility(particles: int) -> Case:
@@ -38,7 +39,7 @@ def volatility(particles: int) -> Case:
 
 
 CASES = {
-    "train, default": Case("train", "pendulum", {}, "reward"),
+    "train, default": Case("train", "pendulum", NETWORK, "reward"),
     "train, large": Case("train", "pendulum", LARGE | BRIEF, "reward"),
     "control, large": Case(
         "train", "cartpole-pomdp", BRIEF | {"train.trajectories": TRAJECTORIES}, "reward"
@@ -103,7 +104,7 @@ def core(given: Namespace) -> None:
 def training(given: Namespace) -> None:
     """Whole iterations from scratch. Nestor's include its pilot sweeps and first launches."""
     settings = LARGE | BRIEF | {"train.iterations": given.iterations}
-    ours = run(given.nestor, Case("train", "pendulum", settings, "reward"), "gpu")
+    ours = run(given.nestor, Case("train", "pendulum", NETWORK | settings, "reward"), "gpu")
     print(f"  Nestor's last reward: {ours['reward']:.2f}")
     sizes = f"--trajectories={TRAJECTORIES}", f"--particles={PARTICLES}"
     runs = (

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from common import ROOT, argument_parser, verdict
 from numpy.typing import NDArray
-from questplus import QuestPlus  
+from questplus import QuestPlus
 
 Array = NDArray[np.float64]
 Action = Mapping[str, Any]

@@ -10,52 +10,69 @@ import os
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from common import ROOT, argument_parser, json_from, verdict
+from common import NETWORK, ROOT, argument_parser, json_from, verdict
 
 
 class Task(NamedTuple):
     run_file: str
     bar: float | None = None
-    figure: str = "mean"
+    figure: str = "mean"  # a path in the summary's `policy`
     settings: Mapping[str, object] = {}
     goal: Mapping[str, float] = {}  # the angles to reach and hold
+
+    @property
+    def sign(self) -> int:
+        """1 if a higher figure is better."""
+        return -1 if self.figure.endswith("rmse") else 1
 
 
 class Outcome(NamedTuple):
     figure: float
-    stderr: float
+    kind: str
+    stderr: float  # of the policy's mean
+    gap: float  # between the bounds on the information
     held: float
     seconds: float
 
 
+def example(name: str) -> str:
+    return f"examples/{name}/{name}"
+
+
 RETURNS = {"evaluate.episodes": 16384}
-SOURCES = {"evaluate.contrasts": 500_000, "evaluate.samples": 16, "evaluate.episodes": 512}
-DEFAULTS = {"train": "{objective: information}", "islands": "{}"}
-NESTED = {"evaluate.episodes": 8192, "evaluate.contrasts": 0}
+NESTED = NETWORK | {"evaluate.episodes": 8192, "evaluate.contrasts": 0}
+LOOKAHEAD = {"train": "{objective: reward, policy: {kind: lookahead}}"}
 UPRIGHT = {"angle": math.pi}
-TASKS = {
-    "lqg": Task("lqg/lqg", -2.24, settings=RETURNS),
-    "light-dark": Task("light-dark/light-dark", -6.5, settings=RETURNS),
-    "pendulum-pomdp": Task("pendulum-pomdp/pendulum-pomdp", -100, goal=UPRIGHT),
-    "triangulation": Task("triangulation/triangulation", -22, settings=RETURNS),
-    "cartpole-pomdp": Task("cartpole-pomdp/cartpole-pomdp", goal=UPRIGHT),
-    "pendulum-mdp": Task("pendulum-mdp/pendulum-mdp", -1250, goal=UPRIGHT),
-    "cartpole-mdp": Task("cartpole-mdp/cartpole-mdp", goal=UPRIGHT),
-    "double-pendulum-mdp": Task(
-        "double-pendulum-mdp/double-pendulum-mdp", goal={"shoulder": math.pi, "elbow": 0}
-    ),
-    "source-location": Task("source-location/source-location", 11.0, "spce", SOURCES),
-    "source-defaults": Task("source-location/source-location", 8.84, "spce", SOURCES | DEFAULTS),
-    "discounting": Task("discounting/discounting", 5.0, "spce", {"evaluate.episodes": 10000}),
-    "pendulum-npf": Task("pendulum/pendulum", settings=NESTED | {"train.method": "npf"}),
-    "pendulum-smc2": Task("pendulum/pendulum", settings=NESTED),
-    "dosing": Task("dosing/dosing"),
+SWING_UPS = {
+    "pendulum-mdp": UPRIGHT,
+    "cartpole-mdp": UPRIGHT,
+    "double-pendulum-mdp": {"shoulder": math.pi, "elbow": 0},
 }
+TASKS = {
+    "source-location": Task(example("source-location"), 22.0),
+    "ces": Task(example("ces"), 19.5),
+    "delay-discounting": Task("bench/models/delay_discounting", 4.81),
+    "bisection": Task(example("bisection"), 7.25, settings={"evaluate.episodes": 4096}),
+    "ramsey": Task(example("ramsey"), 0.005, "parameters.frequency.rmse"),
+    "discounting": Task(example("discounting"), 5.0, settings={"evaluate.episodes": 2048}),
+    "dosing": Task(example("dosing")),
+    "pendulum-npf": Task(example("pendulum"), settings=NESTED | {"train.method": "npf"}),
+    "pendulum-smc2": Task(example("pendulum"), settings=NESTED),
+    "lqg": Task(example("lqg"), -2.24, settings=RETURNS),
+    "light-dark": Task(example("light-dark"), -6.5, settings=RETURNS),
+    "pendulum-pomdp": Task(example("pendulum-pomdp"), -100, goal=UPRIGHT),
+    "triangulation": Task(example("triangulation"), -22, settings=RETURNS),
+    "cartpole-pomdp": Task(example("cartpole-pomdp"), goal=UPRIGHT),
+}
+for swing_up, angles in SWING_UPS.items():
+    TASKS[swing_up] = Task(example(swing_up), goal=angles)
+    TASKS[f"{swing_up}-lookahead"] = Task(example(swing_up), settings=LOOKAHEAD, goal=angles)
 
 # An episode holds if its angles stay this near the goal over its last steps.
 HELD_RADIANS, HELD_STEPS, HELD_EPISODES, HELD_SHARE = 0.3, 20, 200, 0.95
@@ -72,7 +89,7 @@ def share_held(table: Path, goal: Mapping[str, float]) -> float:
 
 
 def attempt(nestor: Path, task: Task, overrides: list[str], seed: int) -> Outcome:
-    run: list[str | Path] = [ROOT / "examples" / f"{task.run_file}.yaml", f"--seed={seed}"]
+    run: list[str | Path] = [ROOT / f"{task.run_file}.yaml", f"--seed={seed}"]
     run += ["--json", "--threads=1", "--device=cpu"]
     run += [f"--set={key}={value}" for key, value in task.settings.items()]
     run += [f"--set={override}" for override in overrides]
@@ -85,24 +102,27 @@ def attempt(nestor: Path, task: Task, overrides: list[str], seed: int) -> Outcom
             json_from([nestor, "simulate", *run, "--policy", policy, "-o", table])
             held = share_held(table, task.goal)
     scores = summary["policy"]
-    error = scores["stderr" if task.figure == "mean" else f"{task.figure}_stderr"]
-    return Outcome(scores[task.figure], error, held, summary["training_seconds"])
+    gap = scores.get("upper", math.nan) - scores.get("lower", math.nan)
+    figure = reduce(getitem, task.figure.split("."), scores)
+    return Outcome(figure, scores["kind"], scores["stderr"], gap, held, summary["seconds"])
 
 
 def report(name: str, outcomes: list[Outcome]) -> float:
     task = TASKS[name]
     figures = [outcome.figure for outcome in outcomes]
-    middle = median(figures)
-    print(f"{name}: median {middle:.3f}, worst {min(figures):.3f}", end="")
-    print("" if task.bar is None else f", bar {task.bar} {verdict(middle >= task.bar)}")
-    print("  seeds:", *(f"{figure:.3f}" for figure in figures))
+    middle, worst = median(figures), min(figures, key=lambda figure: task.sign * figure)
+    print(f"{name}: median {middle:.5g}, worst {worst:.5g}", end="")
+    if task.bar is not None:
+        met = (verdict(task.sign * (figure - task.bar) >= 0) for figure in (middle, worst))
+        print(f"; bar {task.bar}:", *met, end="")
+    print("\n  seeds:", ", ".join(f"{each.figure:.5g} by {each.kind}" for each in outcomes))
     if task.goal:
         shares = [outcome.held for outcome in outcomes]
-        print("  held:", *(f"{share:.0%}" for share in shares), end=" ")
-        print(verdict(median(shares) >= HELD_SHARE))
+        print("  held:", *(f"{share:.1%}" for share in shares), verdict(min(shares) >= HELD_SHARE))
     print(
-        f"  stderr {median(outcome.stderr for outcome in outcomes):.3f},"
-        f" training {median(outcome.seconds for outcome in outcomes):.0f} s on one core",
+        f"  stderr {median(outcome.stderr for outcome in outcomes):.2g},"
+        f" widest bounds {max(outcome.gap for outcome in outcomes):.3f},"
+        f" `train` {median(outcome.seconds for outcome in outcomes):.0f} s on one core",
         flush=True,
     )
     return middle

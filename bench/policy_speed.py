@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from common import PENDULUM, ROOT, argument_parser, json_from, pin_jax, run_nestor, verdict
+from common import NETWORK, PENDULUM, ROOT, argument_parser, json_from, pin_jax, run_nestor, verdict
 
 QUICK: dict[str, object] = {"evaluate.episodes": 2, "evaluate.contrasts": 0, "evaluate.samples": 16}
 AUTHORS: dict[str, object] = {
@@ -22,7 +22,7 @@ TIME_SHARE_BAR, FLATNESS_BAR, ACTION_SECONDS_BAR = 0.5, 1.25, 20e-6
 
 
 def iteration_seconds(nestor: Path, run_file: Path, settings: dict[str, object]) -> float:
-    summary = run_nestor([nestor, "train", run_file, "--threads=1"], QUICK | settings)
+    summary = run_nestor([nestor, "train", run_file, "--threads=1"], QUICK | settings | NETWORK)
     return 1 / summary["iterations_per_second"]
 
 
@@ -70,6 +70,7 @@ def exported(nestor: Path) -> None:
         with tempfile.TemporaryDirectory() as folder:
             policy, source, program = (Path(folder, name) for name in ("p.h5", "policy.c", "drive"))
             brief = ["--set=train.iterations=20", "--set=evaluate.episodes=2", "--json"]
+            brief += [f"--set={key}={value}" for key, value in NETWORK.items()]
             json_from([nestor, "train", run_file, *brief, "-o", policy])
             json_from([nestor, "export", policy, "--json", "-o", source])
             driver = ROOT / "tests/programs/drive_export.c"

@@ -9,9 +9,9 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from common import Case, argument_parser, computing_seconds, on_ranks, run_nestor
+from common import NETWORK, Case, argument_parser, computing_seconds, on_ranks, run_nestor
 
-TRAINING = {"train.trajectories": 2048, "train.iterations": 40, "evaluate.episodes": 2}
+TRAINING = NETWORK | {"train.trajectories": 2048, "train.iterations": 40, "evaluate.episodes": 2}
 INTERACTING = TRAINING | {"train.tempering": 8}
 CASES = {
     "train": Case("train", "pendulum", TRAINING, "reward"),
@@ -21,7 +21,7 @@ CASES = {
     "train-global": Case(
         "train", "pendulum", INTERACTING | {"islands.interaction": "global"}, "reward"
     ),
-    "train-default": Case("train", "pendulum", {}, "reward"),
+    "train-default": Case("train", "pendulum", NETWORK, "reward"),
     "filter": Case(
         "filter", "volatility", {"filter": "{particles: 500000, replicates: 1}"}, "log_likelihood"
     ),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from statistics import median
 
-from common import PENDULUM, argument_parser, on_ranks, peak_megabytes, run_nestor, verdict
+from common import NETWORK, PENDULUM, argument_parser, on_ranks, peak_megabytes, run_nestor, verdict
 
 SPEED_UP_BAR, SECONDS_BAR, MEGABYTES_BAR = 1.8, 10, 200
 
@@ -20,7 +20,7 @@ def report_speed(nestor: Path, rounds: int) -> None:
         for name, (ranks, threads) in layouts.items():
             command = [str(nestor), "train", str(PENDULUM), f"--threads={threads}"]
             launcher = on_ranks(ranks) if ranks > 1 else []
-            summary = run_nestor(command, {"evaluate.episodes": 32}, launcher)
+            summary = run_nestor(command, NETWORK | {"evaluate.episodes": 32}, launcher)
             seconds[name].append(summary["training_seconds"])
     print(f"one core     {median(seconds['one core']):5.1f} s")
     for name in ("two ranks", "two threads"):
@@ -38,7 +38,7 @@ def report_memory(nestor: Path) -> None:
     print(
         f"demo memory {demo:.0f} MB a rank (under {MEGABYTES_BAR}: {verdict(demo < MEGABYTES_BAR)})"
     )
-    brief = {"train.iterations": 1, "train.trajectories": 32, "evaluate.episodes": 2}
+    brief = NETWORK | {"train.iterations": 1, "train.trajectories": 32, "evaluate.episodes": 2}
     starts = {"train.trajectories": 16384, "train.particles": 8192, "time.horizon": 1000}
     for key, start in starts.items():
         # A short interval keeps a long horizon's Euler steps stable.

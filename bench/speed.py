@@ -7,7 +7,7 @@ Compilation is not timed. JAX gets the best of its chunk sizes and generators.
 import sys
 from statistics import median
 
-from common import PENDULUM, ROOT, argument_parser, json_from, pin_jax, run_nestor, verdict
+from common import NETWORK, PENDULUM, ROOT, argument_parser, json_from, pin_jax, run_nestor, verdict
 
 BAR = 6
 
@@ -34,7 +34,7 @@ def main() -> None:
         )
     print("JAX runs with", *peer[3:])
 
-    settings = {"train.iterations": given.iterations, "evaluate.episodes": 32}
+    settings = NETWORK | {"train.iterations": given.iterations, "evaluate.episodes": 32}
     ours, theirs = [], []
     for _ in range(given.rounds):
         ours.append(run_nestor([given.nestor, "train", PENDULUM, "--threads=1"], settings))

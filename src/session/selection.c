@@ -5,9 +5,9 @@
 #include "io/checkpoint.h"
 #include "session/run_loop.h"
 
-/* Lookahead gets GROWTH times the episodes while its place is in doubt. The other kinds cost
- * little, and get PILOT_EPISODES at once. */
-enum { FIRST_EPISODES = 16, GROWTH = 4, MOST_EPISODES = 256, PILOT_EPISODES = 1024 };
+/* A policy gets GROWTH times the episodes while its place is in doubt. Those of lookahead cost the
+ * most, so it starts with the fewest, and ends where the trained policies start. */
+enum { FIRST_EPISODES = 16, GROWTH = 4, PILOT_EPISODES = 256, RANDOM_EPISODES = 64 };
 enum { MAX_VARIANTS = 2 };
 
 /* The fixed design first trains for this share of the iterations. It trains in full unless it is
@@ -84,7 +84,7 @@ static Status race_lookahead(const PolicySession *session, const Trial *rival,
     int last = variants - 1;
     int leader = 0;
     bool open = rival || variants > 1;
-    for (int episodes = FIRST_EPISODES; open && episodes <= MOST_EPISODES; episodes *= GROWTH) {
+    for (int episodes = FIRST_EPISODES; open && episodes <= PILOT_EPISODES; episodes *= GROWTH) {
         for (int i = first; i <= last; i++)
             TRY(run_trial(session, policy_session_lookahead(session, session->run->arena, sizes[i]),
                           episodes, "lookahead", &trial[i]));
@@ -107,7 +107,7 @@ static const char *fixed_output(const Run *run, const char *output) {
 
 /* With an `output`, the training is checkpointed beside it. */
 static Status train_fixed(const PolicySession *session, double share, const char *output,
-                          const Policy **policy, Trial *trial) {
+                          const Policy **policy) {
     Run *run = ARENA_NEW(session->run->arena, Run, 1);
     *run = *session->run;
     run->settings.train.iterations = (int)ceil(share * run->settings.train.iterations);
@@ -116,10 +116,32 @@ static Status train_fixed(const PolicySession *session, double share, const char
     Trainer *trainer = policy_session_trainer(
         &own, &(Memory){.arena = run->arena, .backend = run->backend}, POLICY_STATIC);
     RunLoop loop = {output, .label = "training a fixed design"};
-    TRY(run_loop_run(run, &trainer->resumable, true, &loop));
     *policy = trainer->policy;
-    return run_trial(session, (ActionRule){NK_ACT_MEAN, .policy = *policy}, PILOT_EPISODES,
-                     "the fixed design", trial);
+    return run_loop_run(run, &trainer->resumable, true, &loop);
+}
+
+static Status try_trained(const PolicySession *session, const Policy *policy, int episodes,
+                          Trial *trial) {
+    return run_trial(session, (ActionRule){NK_ACT_MEAN, .policy = policy}, episodes,
+                     policy->spec.kind == POLICY_STATIC ? "the fixed design" : "the network",
+                     trial);
+}
+
+/* Leaves the trials of the network and of the fixed design, on the same episodes. */
+static Status race_trained(const PolicySession *session, const Policy *network, const char *output,
+                           const Policy **design, Trial *trained, Trial *fixed) {
+    Trial random = {0};
+    TRY(try_trained(session, network, PILOT_EPISODES, trained));
+    TRY(run_trial(session, (ActionRule){.mode = NK_ACT_RANDOM}, RANDOM_EPISODES, "random actions",
+                  &random));
+    TRY(train_fixed(session, BRIEF_SHARE, NULL, design));
+    TRY(try_trained(session, *design, PILOT_EPISODES, fixed));
+    if (lead(trained, fixed).mean >= HOPELESS_SHARE * fabs(lead(trained, &random).mean) &&
+        is_ahead(trained, fixed, 3))
+        return STATUS_OK;
+    TRY(train_fixed(session, 1, fixed_output(session->run, output), design));
+    TRY(try_trained(session, network, GROWTH * PILOT_EPISODES, trained));
+    return try_trained(session, *design, GROWTH * PILOT_EPISODES, fixed);
 }
 
 static Candidate candidate_of(const Trial *trial) {
@@ -128,10 +150,8 @@ static Candidate candidate_of(const Trial *trial) {
 
 Status selection_run(const PolicySession *session, const Policy *network, const char *output,
                      Candidates *candidates) {
-    const Run *run = session->run;
     Trial trained = {0};
     Trial fixed = {0};
-    Trial random = {0};
     Trial lookahead = {0};
     *candidates = (Candidates){.winner = POLICY_LOOKAHEAD, .best_without_model = POLICY_LOOKAHEAD};
     if (!network) {
@@ -139,13 +159,7 @@ Status selection_run(const PolicySession *session, const Policy *network, const 
         candidates->candidate[POLICY_LOOKAHEAD] = candidate_of(&lookahead);
         return STATUS_OK;
     }
-    TRY(run_trial(session, (ActionRule){NK_ACT_MEAN, .policy = network}, PILOT_EPISODES,
-                  "the network", &trained));
-    TRY(run_trial(session, (ActionRule){.mode = NK_ACT_RANDOM}, MOST_EPISODES, "random actions",
-                  &random));
-    TRY(train_fixed(session, BRIEF_SHARE, NULL, &candidates->fixed, &fixed));
-    if (lead(&trained, &fixed).mean < HOPELESS_SHARE * fabs(lead(&trained, &random).mean))
-        TRY(train_fixed(session, 1, fixed_output(run, output), &candidates->fixed, &fixed));
+    TRY(race_trained(session, network, output, &candidates->fixed, &trained, &fixed));
     bool fixed_leads = is_ahead(&fixed, &trained, 2);
     const Trial *rival = fixed_leads ? &fixed : &trained;
     candidates->winner = candidates->best_without_model =

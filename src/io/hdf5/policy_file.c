@@ -232,8 +232,8 @@ Status policy_without_model(const char *path, const StoredPolicy *stored, const 
 
 Status policy_bind(Run *run, const char *path, StoredPolicy *stored) {
     PolicyKind wanted = (PolicyKind)run->settings.train.policy_kind;
-    if (stored->candidates.fixed &&
-(wanted == stored->policy->spec.kind || wanted == POLICY_STATIC || wanted == POLICY_LOOKAHEAD))
+    if (stored->candidates.fixed && (wanted == stored->policy->spec.kind ||
+                                     wanted == POLICY_STATIC || wanted == POLICY_LOOKAHEAD))
         stored->candidates.winner = wanted;
     TRY(check_fields(run, path, "sees", stored->observations,
                      model_observed(&run->model)->elements));

@@ -26,7 +26,8 @@ Status policy_read(Arena *arena, const char *path, StoredPolicy *stored);
 Status policy_without_model(const char *path, const StoredPolicy *stored, const Policy **policy);
 
 /* Collective. Refuses a policy that was trained for other fields or bounds, or for a shorter
- * horizon. Adds the kernels that the policy needs to the run's problem. If the run names one of the kinds that the file holds, that becomes the winner. */
+ * horizon. Adds the kernels that the policy needs to the run's problem. If the run names one of the
+ * kinds that the file holds, that becomes the winner. */
 Status policy_bind(Run *run, const char *path, StoredPolicy *stored);
 
 #endif

@@ -26,7 +26,6 @@ NESTOR_INLINE void nk_perturb_action(const NkRollouts *rollouts, const double *p
     double *innovation = rollouts->alive;
     NK_MODEL_LANES (lane, plans) {
         size[lane] = lane > 0 ? nestor_exp_weight(log_least * lane / plans) : 0;
-
         noise[lane] = nestor_normal_from_bits(nk_splitmix_at(seed, -1 - lane));
         correlation[lane] = 0.4 + 0.5 * nestor_uniform64(nk_splitmix_at(~seed, lane));
         innovation[lane] = sqrt(1 - correlation[lane] * correlation[lane]);

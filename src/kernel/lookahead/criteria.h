@@ -95,8 +95,9 @@ NESTOR_INLINE double nk_covariance_divisor(const float *row, int particles, doub
     return 1 - squares / (total * total) + NK_COVARIANCE_SHRINKAGE;
 }
 
-/* A posterior's covariance is its second moment less the square of its mean. The second moments of all outcomes are summed at the end, through
- * `coefficient`. Returns the share of the sample's own covariance. */
+/* A posterior's covariance is its second moment less the square of its mean. The second moments of
+ * all outcomes are summed at the end, through `coefficient`. Returns the share of the sample's own
+ * covariance. */
 NESTOR_INLINE double nk_add_posterior_covariance(const NkImagining *imagining, const float *row,
                                                  double total, double weight, double *coefficient) {
     const int particles = imagining->particles & -NK_VECTOR;
@@ -203,7 +204,8 @@ NESTOR_NOINLINE double nk_expected_gain(const NkImagining *imagining) {
         weight *= imagining->on_grid ? nestor_exp_weight(posterior.log_evidence) : 1;
         total += weight;
         if (by_covariance)
-            sum += nk_add_posterior_covariance(imagining, row, posterior.total, weight, coefficient);
+            sum +=
+                nk_add_posterior_covariance(imagining, row, posterior.total, weight, coefficient);
         else if (imagining->criterion == NK_SEEK_VARIANCE)
             sum -= weight * nk_variance_cost(imagining, row, posterior.total);
         else

@@ -88,7 +88,7 @@ Status command_simulate(Arena *arena, const NestorOptions *options, Summary *sum
     TRY(episode_table_check(&run.problem));
     TRY(policy ? policy_bind(&run, options->policy, &stored) : STATUS_OK);
     bool looks_ahead = stored.candidates.winner == POLICY_LOOKAHEAD;
-PolicySession session = {.run = &run};
+    PolicySession session = {.run = &run};
     TRY(looks_ahead ? policy_session_open(&run, &session) : STATUS_OK);
     if (looks_ahead)
         policy_session_want_lookahead(&session);
