@@ -7,7 +7,7 @@ takes the action of the greatest mutual information, summed over a grid of outco
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from common import ROOT, argument_parser, run_nestor
@@ -15,20 +15,21 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 Array = NDArray[np.float64]
+Distribution: TypeAlias = Any  # a frozen one of scipy.stats
 
 
 class Problem(NamedTuple):
     priors: Mapping[str, str]  # as in a run file
-    marginals: tuple[Any, Any]  # the same, from scipy.stats
+    marginals: tuple[Distribution, Distribution]  # the same
     points: tuple[int, int]
     action: str  # as in a run file
     actions: Array
     outcomes: Array  # evenly spaced, over nearly all of the probability
-    outcome: Callable[[Array, Array, Array], Any]  # its distribution, given action and unknowns
+    outcome: Callable[[Array, Array, Array], Distribution]  # given the action and the unknowns
     horizon: int
 
 
-def positive_pools(pool: Array, prevalence: Array, sensitivity: Array) -> Any:
+def positive_pools(pool: Array, prevalence: Array, sensitivity: Array) -> Distribution:
     infected = 1 - (1 - prevalence) ** pool
     return stats.binom(8, 0.01 * (1 - infected) + sensitivity * infected)
 
@@ -67,7 +68,7 @@ PROBLEMS = {
 }
 
 
-def likelihood(distribution: Any, outcome: Array) -> Array:
+def likelihood(distribution: Distribution, outcome: Array) -> Array:
     discrete = isinstance(distribution.dist, stats.rv_discrete)
     return (distribution.pmf if discrete else distribution.pdf)(outcome)
 

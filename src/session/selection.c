@@ -65,8 +65,9 @@ static int list_variants(const PolicySession *session, LookaheadSizes *sizes) {
         sizes[0] = policy_session_lookahead(session, run->arena, sizes[0]).lookahead->sizes;
         return sizes[0].depth < usual.depth ? 2 : 1;
     }
-    /* One scenario leaves out the normal noise, and with it any risk. */
-    if (given.scenarios > 0 || usual.scenarios > 1 || !run->model.has_state_noise)
+    /* Few scenarios leave more plans to try, but may overlook a risk. */
+    if (given.scenarios > 0 || usual.scenarios >= LOOKAHEAD_SCENARIOS ||
+        !run->model.has_state_noise)
         return 1;
     given.scenarios = LOOKAHEAD_SCENARIOS;
     sizes[1] = policy_session_lookahead(session, run->arena, given).lookahead->sizes;

@@ -103,7 +103,7 @@ def test_training_finds_the_exact_optimum_under_a_slew_penalty(particles):
     difference = np.eye(5) - np.eye(5, k=-1)
     best = np.linalg.solve(np.eye(5) + 0.5 * difference.T @ difference, targets)
 
-    policy = summary(f"train lock.yaml --set train.particles={particles}", NETWORK)["policy"]
+    policy = summary(f"train lock.yaml --set train.particles={particles}")["policy"]
     nestor("simulate lock.yaml --policy lock.train.h5")
     episode = table("lock.simulate.csv")
     actions = np.column_stack([episode["gate"], episode["pump"]])[:-1]

@@ -168,7 +168,7 @@ def test_the_bounds_on_bisection_are_those_of_the_exact_posterior():
     run = "evaluate bisection.yaml --set evaluate.baselines=lookahead --set evaluate.episodes=32"
     nestor(f"{run} -o found.h5")
     outcomes, actions, lower, upper = (
-        dataset("found.h5", f"baselines/lookahead/{name}")
+        dataset("found.h5", f"baselines/lookahead/{name}", missing=name == "outcomes")
         for name in ("outcomes", "actions", "sampled_lower_term", "sampled_upper_term")
     )
     divergences = []

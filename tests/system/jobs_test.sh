@@ -74,7 +74,8 @@ test_each_seed_is_judged_by_its_own_progress() {
 # Scoring starts again in each attempt, though the checkpoint of the training is there.
 test_work_that_is_not_checkpointed_is_no_progress() {
     mock_slurm
-    local run=(cpu train line.yaml "${TINY[@]}" --set train.iterations=1 --set evaluate.episodes=4096 --threads 1)
+    local run=(cpu train line.yaml "${TINY[@]}" --set train.iterations=1 --set evaluate.episodes=4096 --threads 1
+        --set train.policy.kind=recurrent)
     attempt requeued "${run[@]}"
     attempt requeued "${run[@]}"
     grep -q 'stopped while scoring' log.txt

@@ -5,12 +5,18 @@
 #ifndef NK_LOOKAHEAD_CONTROL_LOOKAHEAD_H
 #define NK_LOOKAHEAD_CONTROL_LOOKAHEAD_H
 
-#include "kernel/lookahead/rollouts.h"
+#include "kernel/lookahead/feedback.h"
 #include "kernel/particles/resample.h"
 
 /* The sizes of the perturbations are spread on a log scale, from this up to 1. */
 #define NK_LEAST_PERTURBATION 0.005
-#define NK_PLAN_ESS 1.1
+
+/* The ESS of the plans' weights. Plans with feedback stay close together, and can be averaged. */
+#define NK_OPEN_LOOP_ESS 1.1
+#define NK_CLOSED_LOOP_ESS 3.0
+
+/* Rounds in a row with feedback, which refine a plan, or without, which can find another. */
+enum { NK_ROUNDS_IN_A_ROW = 4 };
 
 /* Sets one action's levels in every plan. Lane 0 keeps the plan as it is. The others add
  * autoregressive noise, each with its own size and correlation. */
@@ -48,8 +54,8 @@ NESTOR_INLINE void nk_perturb_action(const NkRollouts *rollouts, const double *p
     }
 }
 
-/* Replaces the returns by weights whose ESS is about NK_PLAN_ESS, and returns their total. */
-NESTOR_INLINE double nk_weigh_plans(const NkRollouts *rollouts) {
+/* Replaces the returns by weights whose ESS is about `ess`, and returns their total. */
+NESTOR_INLINE double nk_weigh_plans(const NkRollouts *rollouts, double ess) {
     const int plans = rollouts->plans & -NK_VECTOR;
     const double *total = rollouts->total;
     double *weight = rollouts->gain;
@@ -69,7 +75,7 @@ NESTOR_INLINE double nk_weigh_plans(const NkRollouts *rollouts) {
             sum += weight[lane];
             squares += weight[lane] * weight[lane];
         }
-        if (sum * sum < NK_PLAN_ESS * squares)
+        if (sum * sum < ess * squares)
             high = tempering;
         else
             low = tempering;
@@ -88,22 +94,33 @@ NESTOR_INLINE double nk_best_level(const double *level, const double *weight, in
     return level[(int)-best % plans];
 }
 
+/* Sets each plan's total return over the scenarios, whose normal noise comes in antithetic pairs.
+ * Noise would swamp the differences among plans that lack the feedback to counter it. */
+NESTOR_INLINE void nk_score_plans(const NkControlLookaheadArgs *args, const NkRollouts *rollouts,
+                                  NestorStream *stream, uint64_t seed) {
+    const NkLookahead *lookahead = &args->lookahead;
+    int scenarios = args->feedback && !rollouts->feedback ? 1 : args->scenarios;
+    int *source = NK_ROW(args->ancestor, nk_team_index(), args->scenarios + 1);
+    nk_fill(rollouts->total, 0, rollouts->plans);
+    if (lookahead->sets)
+        nk_systematic_resample(nk_belief_of(lookahead, rollouts->row).weight, lookahead->particles,
+                               nestor_random_uniform(stream), source, scenarios);
+    for (int scenario = 0; scenario < scenarios; scenario++)
+        nk_roll_out(rollouts, lookahead->sets ? source[scenario] : 0, scenario,
+                    scenarios > 1 ? 1 - 2 * (scenario % 2) : 0, nk_splitmix_at(seed, scenario / 2));
+}
+
+/* Rounds with feedback all meet the noise of `step_seed`, so that they converge. */
 NESTOR_INLINE void nk_improve_plan(const NkControlLookaheadArgs *args, const NkRollouts *rollouts,
-                                   NestorStream *stream) {
+                                   NestorStream *stream, uint64_t step_seed) {
     const NkLookahead *lookahead = &args->lookahead;
     double *plan = nk_kept_plan(lookahead, rollouts->row);
     for (int i = 0; i < NK_ACTION_SIZE; i++)
         nk_perturb_action(rollouts, plan, i, nestor_random_seed(stream));
-    nk_find_actions(rollouts);
-    nk_fill(rollouts->total, 0, rollouts->plans);
-    int *source = NK_ROW(args->ancestor, nk_team_index(), args->scenarios + 1);
-    if (lookahead->sets)
-        nk_systematic_resample(nk_belief_of(lookahead, rollouts->row).weight, lookahead->particles,
-                               nestor_random_uniform(stream), source, args->scenarios);
-    for (int scenario = 0; scenario < args->scenarios; scenario++)
-        nk_roll_out(rollouts, lookahead->sets ? source[scenario] : 0, scenario, args->scenarios > 1,
-                    nestor_random_seed(stream));
-    double total = nk_weigh_plans(rollouts);
+    nk_score_plans(args, rollouts, stream,
+                   rollouts->feedback ? step_seed : nestor_random_seed(stream));
+    double total =
+        nk_weigh_plans(rollouts, rollouts->feedback ? NK_CLOSED_LOOP_ESS : NK_OPEN_LOOP_ESS);
     nk_sync();
     for (int i = 0; total > 0 && i < rollouts->depth * NK_ACTION_SIZE; i++) {
         const double *level = NK_ROW(rollouts->level, i, rollouts->plans);
@@ -122,11 +139,23 @@ NESTOR_INLINE void nk_control_lookahead(const NkControlLookaheadArgs *args, int 
     const NkModelArgs *model = &lookahead->model;
     if (!nk_needs_action(lookahead, row))
         return;
-    NkRollouts rollouts = nk_rollouts(args, row);
+    NkRollouts rollouts = nk_rollouts(args, row, args->plans);
     NestorStream stream = nk_stream(&model->batch, NK_FOR_ACTION, model->step, row);
     nk_shift_plan(lookahead, row);
-    for (int round = 0; round < (model->step == 0 ? args->first_rounds : args->rounds); round++)
-        nk_improve_plan(args, &rollouts, &stream);
+    uint64_t step_seed = nestor_random_seed(&stream);
+    bool closed = args->feedback && model->step > 0;
+    if (closed)
+        nk_shift_feedback(args, row);
+    int rounds = model->step == 0 ? args->first_rounds : args->rounds;
+    for (int left = rounds; left >= 0; left--) {
+        if (args->feedback && (left == rounds || left % NK_ROUNDS_IN_A_ROW == 0)) {
+            nk_renew_feedback(args, row, closed, nestor_random_seed(&stream));
+            closed = (left - 1) / NK_ROUNDS_IN_A_ROW % 2 == 0;
+            rollouts.feedback = closed ? nk_kept_feedback(args, row) : NULL;
+        }
+        if (left > 0)
+            nk_improve_plan(args, &rollouts, &stream, step_seed);
+    }
     nk_write_plan(lookahead, row, nk_kept_plan(lookahead, row), 1);
 }
 

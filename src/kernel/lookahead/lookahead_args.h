@@ -75,10 +75,22 @@ typedef struct {
     int teams;
     double *workspace; /* [teams][nk_control_workspace_length] */
     int *ancestor;     /* [teams][scenarios + 1] */
+    /* Both are NULL if the plans have no feedback. feedback.h lays them out. */
+    double *feedback; /* [rows][nk_feedback_length] kept for the next step */
+    double *riccati;  /* [teams][nk_riccati_length] workspace */
 } NkControlLookaheadArgs;
 
+NESTOR_INLINE size_t nk_feedback_length(int depth, int actions, int fields) {
+    return (size_t)depth * (size_t)((1 + actions) * fields);
+}
+
+NESTOR_INLINE size_t nk_riccati_length(int depth, int actions, int fields) {
+    return (size_t)(fields + actions) *
+           ((size_t)(depth + 2) * (size_t)fields + (size_t)actions + 1);
+}
+
 NESTOR_INLINE size_t nk_control_workspace_length(int plans, int depth, int actions, int fields) {
-    return (size_t)plans * ((2 * (size_t)depth + 1) * (size_t)actions + (size_t)fields + 5);
+    return (size_t)plans * ((2 * (size_t)depth + 1) * (size_t)actions + (size_t)fields + 6);
 }
 
 #endif

@@ -5,12 +5,23 @@ enum {
     REPLICAS = 32,
     SAMPLE_REPLICAS = 8,
     PLANS = 64,
+    MAX_DERIVATIVES = 32,
     CONTROL_DEPTH = 32,
     DESIGN_DEPTH = 4
 };
 
 static bool has_belief(const Problem *problem) {
     return problem_hidden_size(problem) + problem->unknowns > 0;
+}
+
+/* A plan must not react to what is hidden. Each derivative takes the place of a plan. */
+static bool has_feedback(const Problem *problem, int plans) {
+    bool continuous = false;
+    for (int i = 0; i < problem->actions.table.size; i++)
+        continuous |= problem->actions.table.range[i].kind == NK_CONTINUOUS;
+    int fields = problem->model->state.elements.count;
+    return continuous && !has_belief(problem) && fields > 0 &&
+           fields + problem->actions.table.size < fmin(plans, MAX_DERIVATIVES);
 }
 
 static int replicas_of(const Problem *problem, const LookaheadSettings *settings) {
@@ -36,7 +47,9 @@ LookaheadSizes lookahead_complete_sizes(const Problem *problem, const LookaheadS
     sizes.particles = or_default(sizes.particles, particles * fmax(problem->unknowns / 8.0, 1));
     sizes.particles = (sizes.particles + NK_VECTOR - 1) & -NK_VECTOR;
     double levels = (double)sizes.depth * problem->actions.table.size;
-    sizes.scenarios = or_default(sizes.scenarios, has_belief(problem) ? LOOKAHEAD_SCENARIOS : 1);
+    int scenarios = problem->model->has_state_noise && has_feedback(problem, PLANS) ? 2 : 1;
+    sizes.scenarios =
+        or_default(sizes.scenarios, has_belief(problem) ? LOOKAHEAD_SCENARIOS : scenarios);
     if (control)
         sizes.candidates = or_default(sizes.candidates, PLANS * fmax(64.0 / sizes.scenarios, 8));
     else
@@ -115,15 +128,23 @@ static NkControlLookaheadArgs control_create(Memory *memory, const Problem *prob
                                                 problem->model->state.elements.count);
     int teams = (int)fmax(
         fmin(memory->backend->scratch_bytes / (double)(length * sizeof(double)), max_rows), 1);
-    return (NkControlLookaheadArgs){.lookahead = shared,
-                                    .plans = plans,
-                                    .rounds = rounds,
-                                    .first_rounds = 8 * rounds,
-                                    .scenarios = sizes.scenarios,
-                                    .teams = teams,
-                                    .workspace = DEVICE_SCRATCH(memory, double, teams, length),
-                                    .ancestor =
-                                        DEVICE_SCRATCH(memory, int, teams, sizes.scenarios + 1)};
+    NkControlLookaheadArgs args = {.lookahead = shared,
+                                   .plans = plans,
+                                   .rounds = rounds,
+                                   .first_rounds = 8 * rounds,
+                                   .scenarios = sizes.scenarios,
+                                   .teams = teams,
+                                   .workspace = DEVICE_SCRATCH(memory, double, teams, length),
+                                   .ancestor =
+                                       DEVICE_SCRATCH(memory, int, teams, sizes.scenarios + 1)};
+    if (!has_feedback(problem, plans))
+        return args;
+    int fields = problem->model->state.elements.count;
+    args.feedback = DEVICE_ARRAY(memory, double, max_rows,
+                                 nk_feedback_length(shared.depth, shared.space.size, fields));
+    args.riccati = DEVICE_SCRATCH(memory, double, teams,
+                                  nk_riccati_length(shared.depth, shared.space.size, fields));
+    return args;
 }
 
 Lookahead *lookahead_create(Memory *memory, const Problem *problem,
