@@ -140,6 +140,34 @@ def test_auto_takes_lookahead_where_it_wins_and_still_stores_a_network():
     assert "Lookahead scored better" in done.stderr
 
 
+def test_lookahead_holds_an_unstable_system_near_the_cost_of_the_optimal_regulator():
+    write(
+        "runaway.c",
+        """
+        #include <nestor/model.h>
+        STATE(position);
+        ACTION(push);
+        TRANSITION { sample(next->position, normal(1.5 * x->position + u->push, 0.1)); }
+        REWARD { return -x->position * x->position; }
+        """,
+    )
+    write(
+        "runaway.yaml",
+        """
+        model: runaway.c
+        actions: {push: [-1, 1]}
+        time: {horizon: 40}
+        train: {policy: {kind: lookahead}}
+        simulate: {episodes: 64}
+        """,
+    )
+    nestor("train runaway.yaml --set evaluate.episodes=16 -o held.h5")
+    nestor("simulate runaway.yaml --policy held.h5 -o held.csv")
+    position = np.genfromtxt("held.csv", delimiter=",", names=True)["position"]
+    # The best push cancels the drift, and leaves one step's noise.
+    assert np.sqrt(np.mean(position**2)) < 2 * 0.1
+
+
 def test_a_policy_of_lookahead_alone_is_not_exported():
     nestor(f"train bisection.yaml {LOOKAHEAD} --set evaluate.episodes=16 -o alone.h5")
     refuses("needs the model", "export alone.h5 -o policy.c")
