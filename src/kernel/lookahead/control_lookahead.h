@@ -9,10 +9,11 @@
 #include "kernel/particles/resample.h"
 
 /* The sizes of the perturbations are spread on a log scale, from this up to 1. */
-#define NK_LEAST_PERTURBATION 0.005
+#define NK_MIN_PERTURBATION 0.005
 
-/* The ESS of the plans' weights. Plans with feedback stay close together, and can be averaged. */
-#define NK_OPEN_LOOP_ESS 1.1
+/* The ESS of the plans' weights. Plans with feedback stay close together, and can be averaged.
+ * Without it, any share of a second plan can ruin the best one. */
+#define NK_OPEN_LOOP_ESS 1.0
 #define NK_CLOSED_LOOP_ESS 3.0
 
 /* Rounds in a row with feedback, which refine a plan, or without, which can find another. */
@@ -25,13 +26,13 @@ NESTOR_INLINE void nk_perturb_action(const NkRollouts *rollouts, const double *p
     const int plans = rollouts->plans & -NK_VECTOR;
     const NkActionRange range = rollouts->lookahead->space.range[action];
     const double limit = nk_level_limit(range);
-    const double log_least = log(NK_LEAST_PERTURBATION);
+    const double log_min = log(NK_MIN_PERTURBATION);
     double *size = rollouts->total;
     double *noise = rollouts->gain;
     double *correlation = rollouts->failed;
     double *innovation = rollouts->alive;
     NK_MODEL_LANES (lane, plans) {
-        size[lane] = lane > 0 ? nestor_exp_weight(log_least * lane / plans) : 0;
+        size[lane] = lane > 0 ? nestor_exp_weight(log_min * lane / plans) : 0;
         noise[lane] = nestor_normal_from_bits(nk_splitmix_at(seed, -1 - lane));
         correlation[lane] = 0.4 + 0.5 * nestor_uniform64(nk_splitmix_at(~seed, lane));
         innovation[lane] = sqrt(1 - correlation[lane] * correlation[lane]);

@@ -15,8 +15,10 @@ enum { NK_STEP_ARGUMENTS = NK_STATE_SIZE + NK_ACTION_SIZE };
 /* The feedback is just strong enough to stabilise, since it also undoes the perturbations by which
  * a plan improves. */
 #define NK_STATE_WEIGHT 0.001
-#define NK_TERMINAL_WEIGHT 30.0
 enum { NK_RESPONSE_STEPS = 4 };
+
+/* The recursion starts this far past the plan's end, or its last steps would have no feedback. */
+enum { NK_SETTLING_STEPS = 16 };
 
 NESTOR_INLINE double *nk_kept_feedback(const NkControlLookaheadArgs *args, int row) {
     return NK_ROW(args->feedback, row,
@@ -165,18 +167,16 @@ NESTOR_NOINLINE void nk_renew_feedback(const NkControlLookaheadArgs *args, int r
                        nk_submatrix(hessian, 0, 0, NK_STEP_ARGUMENTS, NK_ACTION_SIZE),
                        nk_submatrix(product, 0, 0, NK_STATE_SIZE, NK_ACTION_SIZE), weight);
     nk_set_scaled_identity(hessian, 0);
-    for (int k = depth; k >= 0; k--) {
-        if (k < depth) {
-            nk_multiply(product, 1, cost, nk_step_jacobian(jacobians, k), false);
-            nk_multiply(hessian, 1, nk_transposed(nk_step_jacobian(jacobians, k)), product, false);
-        }
+    for (int step = depth + NK_SETTLING_STEPS; step >= 0; step--) {
+        int k = step < depth ? step : depth - 1;
+        nk_multiply(product, 1, cost, nk_step_jacobian(jacobians, k), false);
+        nk_multiply(hessian, 1, nk_transposed(nk_step_jacobian(jacobians, k)), product, false);
         NK_SCALAR_LANES (i, NK_STEP_ARGUMENTS) {
-            NK_AT(hessian, i, i) += weight[i] * (k == depth ? NK_TERMINAL_WEIGHT : 1);
+            NK_AT(hessian, i, i) += weight[i];
         }
         nk_sync();
-        if (k < depth)
-            nk_minimise_over_levels(hessian,
-                                    nk_feedback_at(nk_kept_feedback(args, row), k) + NK_STATE_SIZE);
+        nk_minimise_over_levels(hessian,
+                                nk_feedback_at(nk_kept_feedback(args, row), k) + NK_STATE_SIZE);
     }
 }
 
