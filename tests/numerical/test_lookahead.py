@@ -1,61 +1,21 @@
-"""Lookahead from the posterior, the choice among policies, and live experiments."""
-
-import json
-import subprocess
-from pathlib import Path
+"""Design and control by lookahead from the belief, and the choice among policies."""
 
 import numpy as np
-from scipy import special
 
 from harness import (
     assert_close,
     assert_estimate,
     assert_same_result,
-    command_line,
     dataset,
-    fails,
     nestor,
     refuses,
     summary,
+    table,
     write,
 )
-from harness.rlimit import limited
+from harness.bisection import CAPACITY, BisectionPosterior
 
 LOOKAHEAD = "--set train.policy.kind=lookahead"
-
-
-def entropy(chance):
-    return special.entr(chance) + special.entr(1 - chance)
-
-
-# What one answer of the bisection can carry, and does when the query is the median.
-CAPACITY = entropy(0.5) - entropy(0.9)
-
-
-class BisectionPosterior:
-    """The exact posterior, whose density is constant between queries."""
-
-    def __init__(self):
-        self.edges, self.density = np.array([0.0, 1.0]), np.ones(1)
-
-    def mass(self):
-        return self.density * np.diff(self.edges)
-
-    def expected_information(self, query):
-        below = np.interp(query, self.edges, np.cumsum([0, *self.mass()]))
-        return entropy(0.1 + 0.8 * below) - entropy(0.9)
-
-    def observe(self, query, above):
-        at = max(np.searchsorted(self.edges, query), 1)
-        self.edges = np.insert(self.edges, at, query)
-        self.density = np.insert(self.density, at - 1, self.density[at - 1])
-        self.density[at:] *= 9 if above else 1 / 9
-        self.density /= self.mass().sum()
-
-    def moments(self):
-        middle = (self.edges[1:] + self.edges[:-1]) / 2
-        mean = self.mass() @ middle
-        return mean, np.sqrt(self.mass() @ ((middle - mean) ** 2 + np.diff(self.edges) ** 2 / 12))
 
 
 def write_line(objective):
@@ -83,22 +43,6 @@ def write_line(objective):
     return 1 / (1 + 4 * 2**2)
 
 
-def start_experiment(options=""):
-    process = subprocess.Popen(
-        command_line(f"act bisection.yaml --json {options}"),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-
-    def send(**line):
-        process.stdin.write(json.dumps(line) + "\n")
-        process.stdin.flush()
-        return json.loads(process.stdout.readline())
-
-    return process, send
-
-
 def test_lookahead_reaches_the_information_of_the_best_linear_design():
     variance = write_line("information")
     policy = summary("train slope.yaml")["policy"]
@@ -116,6 +60,66 @@ def test_lookahead_reaches_the_least_variance_and_reports_its_accuracy():
 def test_lookahead_bisects_at_the_capacity_of_the_channel():
     policy = summary(f"train bisection.yaml {LOOKAHEAD} --set time.horizon=8")["policy"]
     assert_estimate(policy["mean"], policy["stderr"], 8 * CAPACITY, max_stderr=0.08)
+
+
+def test_lookahead_looks_further_where_an_action_shows_only_later():
+    write(
+        "pipe.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(gain);
+        STATE(inlet, outlet);
+        ACTION(flow);
+        OBSERVATION(reading);
+        TRANSITION { next->inlet = u->flow; next->outlet = x->inlet; }
+        OBSERVE { sample(y->reading, normal(p->gain * x->outlet, 1)); }
+        """,
+    )
+    write(
+        "pipe.yaml",
+        """
+        model: pipe.c
+        priors: {gain: "normal(0, 1)"}
+        actions: {flow: [-1, 2]}
+        time: {horizon: 6}
+        """,
+    )
+    policy = summary(f"train pipe.yaml {LOOKAHEAD}")["policy"]
+    assert policy["depth"] > 1
+    # At best, five readings see a flow of 2.
+    assert_estimate(policy["mean"], policy["stderr"], 0.5 * np.log(1 + 5 * 2**2), max_stderr=0.05)
+
+
+def test_lookahead_drives_a_noisy_hidden_state_as_the_best_design_does():
+    write(
+        "tank.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(gain);
+        STATE(level);
+        ACTION(flow);
+        OBSERVATION(reading);
+        TRANSITION { sample(next->level, normal(0.8 * x->level + p->gain * u->flow, 0.3)); }
+        OBSERVE { sample(y->reading, normal(x->level, 0.3)); }
+        """,
+    )
+    write(
+        "tank.yaml",
+        """
+        model: tank.c
+        priors: {gain: "normal(0, 1)"}
+        actions: {flow: [-0.5, 1]}
+        time: {horizon: 4}
+        evaluate: {episodes: 128}
+        """,
+    )
+    policy = summary(f"train tank.yaml {LOOKAHEAD}")["policy"]
+    # The readings are linear in the gain, and tell most under a flow of 1 throughout.
+    response = np.tril(0.8 ** np.subtract.outer(np.arange(4), np.arange(4)))
+    signal = response.sum(axis=1)
+    covariance = 0.3**2 * (response @ response.T + np.eye(4))
+    best = 0.5 * np.log(1 + signal @ np.linalg.solve(covariance, signal))
+    assert_estimate(policy["mean"], policy["stderr"], best, max_stderr=0.1)
 
 
 def test_lookahead_gives_the_same_bits_on_any_number_of_ranks():
@@ -138,6 +142,15 @@ def test_auto_takes_lookahead_where_it_wins_and_still_stores_a_network():
     done = nestor("act auto.h5", stdin="\n")
     assert 0 <= float(done.stdout) <= 1
     assert "Lookahead scored better" in done.stderr
+
+    run = (
+        "evaluate bisection.yaml --policy auto.h5 --force --set time.horizon=12"
+        " --set evaluate.episodes=256 --set evaluate.baselines=random"
+    )
+    for kind, pilot in result["candidates"].items():
+        policy = summary(f"{run} --set train.policy.kind={kind}")["policy"]
+        error = np.hypot(policy["stderr"], pilot["stderr"])
+        assert_estimate(policy["mean"], error, pilot["mean"], max_stderr=0.5)
 
 
 def test_lookahead_holds_an_unstable_system_near_the_cost_of_the_optimal_regulator():
@@ -163,33 +176,40 @@ def test_lookahead_holds_an_unstable_system_near_the_cost_of_the_optimal_regulat
     )
     nestor("train runaway.yaml --set evaluate.episodes=16 -o held.h5")
     nestor("simulate runaway.yaml --policy held.h5 -o held.csv")
-    position = np.genfromtxt("held.csv", delimiter=",", names=True)["position"]
+    position = table("held.csv")["position"]
     # The best push cancels the drift, and leaves one step's noise.
     assert np.sqrt(np.mean(position**2)) < 2 * 0.1
+
+
+def test_lookahead_does_not_put_off_a_reward_that_is_earned_once():
+    write(
+        "harvest.c",
+        """
+        #include <nestor/model.h>
+        STATE(cut, yield);
+        ACTION(reap);
+        TRANSITION {
+            next->cut = fmax(x->cut, u->reap);
+            next->yield = next->cut - x->cut;
+        }
+        REWARD { return x->yield; }
+        """,
+    )
+    write(
+        "harvest.yaml",
+        """
+        model: harvest.c
+        actions: {reap: {values: [0, 1]}}
+        time: {horizon: 60, discount: 0.95}
+        evaluate: {episodes: 16}
+        """,
+    )
+    assert_close(summary(f"train harvest.yaml {LOOKAHEAD}")["policy"]["mean"], 1, 1e-9)
 
 
 def test_a_policy_of_lookahead_alone_is_not_exported():
     nestor(f"train bisection.yaml {LOOKAHEAD} --set evaluate.episodes=16 -o alone.h5")
     refuses("needs the model", "export alone.h5 -o policy.c")
-
-
-def test_a_live_posterior_is_the_exact_one_under_the_actions_really_applied():
-    random = np.random.default_rng(1)
-    exact = BisectionPosterior()
-    process, send = start_experiment()
-    with process:
-        answer = send()
-        for step in range(30):  # the horizon is 20
-            query = answer["action"]["query"]
-            assert exact.expected_information(query) > CAPACITY - 0.02
-            assert_close(answer["expected_information"], CAPACITY, 0.02)
-            query = 0.25 if step == 2 else query
-            above = int(random.random() < (0.9 if query < 0.3 else 0.1))
-            answer = send(observed={"above": above}, applied={"query": query})
-            exact.observe(query, above)
-            mean, sd = exact.moments()
-            assert_close(answer["posterior"]["root"]["mean"], mean, 4 * sd / np.sqrt(256))
-    assert process.returncode == 0
 
 
 def test_the_bounds_on_bisection_are_those_of_the_exact_posterior():
@@ -208,74 +228,3 @@ def test_the_bounds_on_bisection_are_those_of_the_exact_posterior():
     for terms in (lower, upper):
         error = terms - divergences
         assert_estimate(error.mean(), error.std() / np.sqrt(error.size), 0, max_stderr=0.02)
-
-
-def test_a_killed_experiment_resumes_from_its_log_which_is_valid_data():
-    process, send = start_experiment("--log log.csv")
-    with process:
-        send()
-        for above in (1, 0, 0, 1):
-            last = send(observed={"above": above})
-        process.kill()
-    assert len(Path("log.csv").read_text().splitlines()) == 1 + 4
-    process, send = start_experiment("--log log.csv")
-    with process:
-        assert send() == last
-    root = summary("fit bisection.yaml --set data=log.csv")["parameters"]["root"]
-    assert_close(root["estimate"], last["posterior"]["root"]["mean"], 0.25 * root["sd"])
-
-
-def test_a_refused_observation_changes_nothing():
-    clean = nestor("act bisection.yaml", stdin="\n1\n0\n")
-    done = nestor("act bisection.yaml", stdin="\n1\n7\n0\n", status=2)
-    assert len(clean.stdout.split()) == 3
-    assert done.stdout == clean.stdout
-
-
-def test_a_file_that_is_no_log_is_left_alone():
-    write("notes.csv", "day,rain\n1,2\n")
-    refuses("not a log of this experiment", "act bisection.yaml --log notes.csv")
-
-
-def log_dosing():
-    nestor("act dosing.yaml --log log.csv", stdin="\n2.1\n5.3\n4.4\n")
-    return Path("log.csv").read_text().splitlines(keepends=True)
-
-
-def test_a_resumed_experiment_with_a_state_answers_as_it_did():
-    lines = '{}\n{"observed": {"concentration": 2.1}}\n\n'  # a blank line takes no step
-    before = nestor("act dosing.yaml --json --log log.csv", stdin=lines).stdout.splitlines()
-    after = nestor("act dosing.yaml --json --log log.csv", stdin="{}\n").stdout.splitlines()
-    assert (len(before), after) == (2, before[1:])
-
-
-def test_a_missing_value_after_a_resume_is_a_step():
-    rows = log_dosing()
-    nestor("act dosing.yaml --log log.csv", stdin="NA\n")
-    assert len(Path("log.csv").read_text().splitlines()) == len(rows) + 1
-
-
-def test_a_log_that_has_lost_a_row_or_its_end_is_refused():
-    rows = log_dosing()
-    write("log.csv", "".join(rows[:2] + rows[3:]))
-    refuses(r"log.csv:3: .* missing or out of order", "act dosing.yaml --log log.csv")
-    write("log.csv", "".join(rows)[:-2])
-    refuses(r"log.csv:5: .* cut short", "act dosing.yaml --log log.csv")
-
-
-def test_a_full_disk_leaves_the_log_as_it_was():
-    size = len("".join(log_dosing()))
-    limit = limited(file_size=size + 7)
-    fails("cannot write", "act dosing.yaml --log log.csv", stdin="3.9\n", **limit)
-
-
-def test_an_experiment_stops_once_its_log_has_been_replaced():
-    process, send = start_experiment("--log log.csv")
-    with process:
-        send()
-        send(observed={"above": 1})
-        saved = Path("log.csv").read_text()
-        Path("log.csv").rename("log.csv~")
-        write("log.csv", saved)
-        answer, _ = process.communicate('{"observed": {"above": 1}}\n')
-    assert (process.returncode, answer, Path("log.csv").read_text()) == (1, "", saved)

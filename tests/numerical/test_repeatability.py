@@ -29,12 +29,12 @@ LONG = (
 )
 
 
-def interrupt(command, output, number):
+def interrupt(command, output, number, checkpoint=None):
     """Signals the run once it has written a new checkpoint. Returns its status and stderr."""
 
     def version():
-        checkpoint = Path(f"{output}.checkpoint")
-        return checkpoint.exists() and checkpoint.stat().st_mtime_ns
+        path = Path(checkpoint or f"{output}.checkpoint")
+        return path.exists() and path.stat().st_mtime_ns
 
     earlier = version()
     line = command_line(f"{command} --threads 1 -o {output}")
@@ -88,6 +88,17 @@ def test_conditional_sweeps_resume_with_their_references():
         stop_early(f"{run} -o parts.h5 --threads 1")
     assert summary(f"{run} -o parts.h5", ranks=2)["resumed_from"] == 5
     assert_same_result("whole.h5", "parts.h5")
+
+
+@pytest.mark.slow
+def test_auto_resumes_within_the_training_of_its_fixed_design():
+    run = f"train {LONG} --set train.iterations=1200 --set time.horizon=6"
+    nestor(f"{run} -o whole.h5")
+    status, _ = interrupt(run, "parts.h5", signal.SIGUSR1, checkpoint="parts.h5.static.checkpoint")
+    assert status == 75
+    assert nestor(f"{run} -o parts.h5", ranks=2).stderr.count("resuming from") == 2
+    assert_same_result("whole.h5", "parts.h5")
+    assert not list(Path().glob("*.checkpoint"))
 
 
 def test_a_signal_stops_with_a_checkpoint_that_only_the_same_run_takes():

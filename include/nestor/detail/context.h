@@ -200,13 +200,22 @@ NESTOR_INLINE void nestor_list_site(NestorContext *context, size_t field,
     context->fields[field] = value;
 }
 
-/* `sample` in LOCATE mode. residual[2][field_count] gets the mean and the sd of a normal or
- * lognormal distribution, whatever its limits. Any other gets an sd of NaN. */
+/* The rows of `residual` in LOCATE mode. The limits are 0 where there are none. */
+enum { NESTOR_MEAN, NESTOR_SD, NESTOR_BASE, NESTOR_LOW, NESTOR_HIGH, NESTOR_LOCATED_ROWS };
+
+/* `sample` in LOCATE mode, which describes a normal or lognormal distribution that may be censored.
+ * Any other gets an sd of NaN. */
 NESTOR_INLINE void nestor_locate(NestorContext *context, size_t field,
                                  NestorDistribution distribution) {
-    context->residual[field] = distribution.a;
-    context->residual[(size_t)context->field_count + field] =
-        nestor_is_normal(nestor_base(distribution)) ? distribution.b : NAN;
+    double *column = context->residual + field;
+    size_t stride = (size_t)context->field_count;
+    bool censored = nestor_has_limits(distribution) && distribution.family == NESTOR_CENSORED;
+    NestorDistribution base = censored ? nestor_base(distribution) : distribution;
+    column[NESTOR_MEAN * stride] = base.a;
+    column[NESTOR_SD * stride] = nestor_is_normal(base) ? base.b : NAN;
+    column[NESTOR_BASE * stride] = base.family;
+    column[NESTOR_LOW * stride] = censored ? distribution.low : 0;
+    column[NESTOR_HIGH * stride] = censored ? distribution.high : 0;
     context->fields[field] = context->given[field];
 }
 

@@ -65,7 +65,7 @@ NESTOR_NOINLINE void nk_add_to_estimates(const NkBoundsArgs *args, const NkInner
 
 /* Called by one member. Among the samples and the truth, each is the truth with a probability equal
  * to its weight, of which the samples have `share`. Averaging the squared error over them all
- * leaves its mean as it is, with far less variance. */
+ * has far less variance, for a bias of order 1 / ESS. */
 NESTOR_INLINE void nk_finish_estimates(const NkBoundsArgs *args, int row, double total,
                                        double share) {
     for (int i = 0; i < NK_ESTIMATED; i++) {

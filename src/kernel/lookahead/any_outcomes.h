@@ -31,17 +31,27 @@ NESTOR_INLINE void nk_add_outcome(const NkImagining *imagining, int outcome, int
     nk_sync();
 }
 
-/* Takes each value of a field that has few. */
-NESTOR_NOINLINE void nk_enumerate_outcomes(NkImagining *imagining, const NkOutcomeKind *kind) {
+/* Takes each value of a field that has few. Returns false if they leave out some of the particles'
+ * probability, as where the support depends on an unknown. */
+NESTOR_NOINLINE bool nk_enumerate_outcomes(NkImagining *imagining, const NkOutcomeKind *kind) {
     const NkInnerUpdate *update = &imagining->update;
     double *observation = nk_observation(&update->model->paths, update->row, update->last);
-    imagining->on_grid = true;
-    imagining->outcomes = kind->values;
+    const int lanes = nk_sample_lanes(imagining);
+    double mass = 0;
     for (int k = 0; k < kind->values; k++) {
         for (int i = 0; nk_is_leader() && i < NK_OBSERVED_SIZE; i++)
             observation[i] = i == kind->field ? kind->first_value + k : kind->example.field[i];
         nk_add_outcome(imagining, k, -1, true);
+        const float *row = nk_outcome_row(imagining, k);
+        float sum = 0;
+        NK_LANES_SUM (lane, lanes, sum) {
+            sum += nestor_exp_weight_float(row[lane] < 0 ? row[lane] : 0);
+        }
+        mass += sum;
     }
+    imagining->on_grid = mass > 0.999 * lanes;
+    imagining->outcomes = imagining->on_grid ? kind->values : imagining->outcomes;
+    return imagining->on_grid;
 }
 
 /* Simulates the outcome of lane k into out[observed fields][outcomes], with whether it ends the

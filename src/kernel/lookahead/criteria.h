@@ -10,10 +10,14 @@
  * is. The sample's own covariance then stands in, with this weight. */
 #define NK_COVARIANCE_SHRINKAGE 0.02
 
+/* The total weight below which the sample does not resolve a posterior. */
+#define NK_RESOLVED_WEIGHT 3.0
+
 typedef struct {
     double log_evidence; /* of the outcome, up to the constant of its log-likelihoods */
     double information;  /* the Kullback-Leibler divergence of the posterior from the sample */
-    double total;        /* of the weights */
+    double total;        /* of the weights, of which the largest is 1 */
+    double moment;       /* the sum of each weight times its log */
 } NkOutcomePosterior;
 
 NESTOR_INLINE float nk_largest(const float *values, int count) {
@@ -41,23 +45,46 @@ NESTOR_INLINE void nk_sum_over_states(float *row, int particles, int replicas) {
     }
 }
 
-/* Replaces an outcome's log-likelihoods by the particles' unnormalised weights. */
-NESTOR_INLINE NkOutcomePosterior nk_outcome_posterior(const NkImagining *imagining, float *row) {
-    const int particles = imagining->particles & -NK_VECTOR;
-    if (NK_HIDDEN_SIZE > 0 && imagining->args->sample_replicas > 1)
-        nk_sum_over_states(row, particles, imagining->args->sample_replicas);
-    float max = nk_largest(row, particles);
+/* Sets weight[particles] to the likelihoods, relative to the largest and tempered. */
+NESTOR_INLINE NkOutcomePosterior nk_outcome_posterior(const float *log_likelihood, int particles,
+                                                      float tempering, float *weight) {
+    float max = nk_largest(log_likelihood, particles);
     float total = 0;
     float moment = 0;
     NK_LANES_SUM (j, particles, total, moment) {
-        float relative = row[j] - max > -100 ? row[j] - max : -100;
-        row[j] = nestor_exp_weight_float(relative);
-        total += row[j];
-        moment += row[j] * relative;
+        float relative = tempering * (log_likelihood[j] - max);
+        relative = relative > -100 ? relative : -100;
+        weight[j] = nestor_exp_weight_float(relative);
+        total += weight[j];
+        moment += weight[j] * relative;
     }
     double log_mean = nestor_fast_log((total + FLT_MIN) / (double)particles);
-    NkOutcomePosterior posterior = {max + log_mean, moment / total - log_mean, total};
+    NkOutcomePosterior posterior = {max + log_mean, moment / total - log_mean, total, moment};
     return posterior;
+}
+
+/* A sample of N particles cannot show more than log N nats, so all sharp designs would look alike.
+ * The likelihood is therefore tempered until the sample resolves it. Beyond that, information grows
+ * as d/2 log(1 / tempering) in d dimensions, and the mean log weight estimates -d/2. */
+NESTOR_NOINLINE double nk_extrapolate_information(const float *log_likelihood, int particles,
+                                                  float *weight) {
+    float max = nk_largest(log_likelihood, particles);
+    float second = -FLT_MAX;
+    NK_LANES_MAX (j, particles, second) {
+        float other = log_likelihood[j] < max ? log_likelihood[j] : -FLT_MAX;
+        second = other > second ? other : second;
+    }
+    double tempering = second > -FLT_MAX ? nestor_min(1 / ((double)max - second), 1) : 1;
+    for (int newton_steps = 2;; newton_steps--) {
+        NkOutcomePosterior posterior =
+            nk_outcome_posterior(log_likelihood, particles, (float)tempering, weight);
+        if (newton_steps == 0)
+            return posterior.information + posterior.moment / nestor_max(posterior.total - 1, 1) *
+                                               nestor_fast_log(tempering);
+        double step = nestor_fast_log(NK_RESOLVED_WEIGHT / posterior.total) * posterior.total /
+                      nestor_min(posterior.moment, -1e-3);
+        tempering = nestor_min(tempering * nestor_exp_weight(nestor_clamp(step, -2, 2)), 1);
+    }
 }
 
 /* Sets the sample's centred features, and their covariance. */
@@ -183,12 +210,16 @@ NESTOR_INLINE double nk_variance_cost(const NkImagining *imagining, const float 
     return last ? variance : sqrt(variance);
 }
 
-/* The criterion's expectation over the imagined outcomes, whose log-likelihoods it overwrites. */
+/* The criterion's expectation over the imagined outcomes. The noise of a small filter's likelihood
+ * would pass for information, so that is not extrapolated. */
 NESTOR_NOINLINE double nk_expected_gain(const NkImagining *imagining) {
     const int features = imagining->args->features;
+    const int particles = imagining->particles & -NK_VECTOR;
+    bool has_filters = NK_HIDDEN_SIZE > 0 && imagining->args->sample_replicas > 1;
+    float *row = imagining->row;
     bool by_covariance = imagining->criterion == NK_SEEK_DETERMINANT;
     double *coefficient = imagining->update.scratch->new_weight;
-    nk_fill(coefficient, 0, by_covariance ? imagining->particles : 0);
+    nk_fill(coefficient, 0, by_covariance ? particles : 0);
     nk_fill(NK_ROW(imagining->covariance, features, features), 0, features * features);
     nk_sync();
     double total = 0;
@@ -197,8 +228,10 @@ NESTOR_NOINLINE double nk_expected_gain(const NkImagining *imagining) {
         double weight = imagining->weight[k];
         if (weight == 0)
             continue;
-        float *row = nk_outcome_row(imagining, k);
-        NkOutcomePosterior posterior = nk_outcome_posterior(imagining, row);
+        float *log_likelihood = nk_outcome_row(imagining, k);
+        if (has_filters)
+            nk_sum_over_states(log_likelihood, particles, imagining->args->sample_replicas);
+        NkOutcomePosterior posterior = nk_outcome_posterior(log_likelihood, particles, 1, row);
         if (!(posterior.total > 0))
             continue;
         weight *= imagining->on_grid ? nestor_exp_weight(posterior.log_evidence) : 1;
@@ -208,6 +241,8 @@ NESTOR_NOINLINE double nk_expected_gain(const NkImagining *imagining) {
                 nk_add_posterior_covariance(imagining, row, posterior.total, weight, coefficient);
         else if (imagining->criterion == NK_SEEK_VARIANCE)
             sum -= weight * nk_variance_cost(imagining, row, posterior.total);
+        else if (posterior.total < NK_RESOLVED_WEIGHT && !imagining->on_grid && !has_filters)
+            sum += weight * nk_extrapolate_information(log_likelihood, particles, row);
         else
             sum += weight * posterior.information;
     }

@@ -125,26 +125,25 @@ typedef struct {
     bool normal;        /* all are normal or lognormal, perhaps censored, and independent */
     int values;         /* of the only field, if it has whole values and there are few; or 0 */
     double first_value;
-    NkObservation example, low, high; /* an outcome, and the limits on the normal scale */
+    NkObservation example;                     /* an outcome */
+    NkObservation is_sampled, base, low, high; /* the last three as nestor_locate gives them */
 } NkOutcomeKind;
 
 NESTOR_INLINE void nk_note_field(NkOutcomeKind *kind, int field, NestorDistribution distribution) {
-    NestorDistribution base = nestor_base(distribution);
     bool censored = nestor_has_limits(distribution) && distribution.family == NESTOR_CENSORED;
-    bool logs = base.family == NESTOR_LOGNORMAL;
+    NestorDistribution base = censored ? nestor_base(distribution) : distribution;
     kind->sampled++;
     kind->field = field;
-    kind->normal &= nestor_is_normal(censored ? base : distribution);
-    kind->low.field[field] = !censored ? -INFINITY
-                             : logs    ? log(nestor_max(distribution.low, 0))
-                                       : distribution.low;
-    kind->high.field[field] = !censored ? INFINITY
-                              : logs    ? log(distribution.high)
-                                        : distribution.high;
+    kind->normal &= nestor_is_normal(base);
+    kind->is_sampled.field[field] = 1;
+    kind->base.field[field] = base.family;
+    kind->low.field[field] = censored ? distribution.low : 0;
+    kind->high.field[field] = censored ? distribution.high : 0;
 }
 
 NESTOR_NOINLINE NkOutcomeKind nk_outcome_kind(const NkImagining *imagining) {
-    NkOutcomeKind kind = {0, 0, !NK_HAS_DONE, 0, 0, {{0}}, {{0}}, {{0}}};
+    NkOutcomeKind kind = NK_ZEROED;
+    kind.normal = !NK_HAS_DONE;
     NkTrace trace;
     nk_trace_outcome(imagining, 0, false, nk_outcome_stream(imagining, 0), &trace);
     for (int i = 0; i < NK_OBSERVED_SIZE; i++) {

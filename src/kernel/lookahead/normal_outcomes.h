@@ -5,35 +5,59 @@
 
 #include "kernel/lookahead/imagining.h"
 
-/* The spacing of a grid of outcomes, and how far it reaches past the means, in sds. The trapezoidal
+/* The spacing of a grid of outcomes, and its margin past the means, in sds. The trapezoidal
  * rule is then good to about 0.01 nats. */
 #define NK_GRID_SPACING 1.5
-#define NK_GRID_REACH 2.4
+#define NK_GRID_MARGIN 2.4
 
-/* Sets the means and sds. A field that a particle does not sample has an sd of 0. */
-NK_HOT void nk_locate_outcomes(const NkImagining *imagining, const NkObservation *example) {
+/* Sets the means and sds. Returns whether every particle has a valid distribution, with the family
+ * and the limits of `kind`, for the same fields. */
+NK_HOT bool nk_locate_outcomes(const NkImagining *imagining, const NkOutcomeKind *kind) {
     const NkInnerUpdate *update = &imagining->update;
     const NkParticleSet set = update->set;
     const int lanes = set.size & -NK_VECTOR;
     const NkParameters known = nk_known_parameters(&update->model->problem);
     const NkBlockInputs shared = nk_observation_inputs(update->model, update->row, update->last);
-    const NkObservation given = *example;
+    const NkOutcomeKind expected = *kind;
     double *mean = imagining->mean;
     double *sd = imagining->sd;
+    double *misfit = update->scratch->log_increment;
     NK_MODEL_LANES (lane, lanes) {
         NkParameters parameters = nk_with_unknowns(&known, set.value, lanes, lane);
         NkBlockInputs inputs = nk_particle_inputs(&shared, set, lane);
         NkObservation out;
-        double located[2 * NK_OBSERVED_SIZE] = {0};
+        double located[NESTOR_LOCATED_ROWS][NK_OBSERVED_SIZE] = {{0}};
         NestorContext context = nestor_context(NESTOR_LOCATE, NK_OBSERVED_SIZE, out.field,
-                                               given.field, located, NULL, NULL, 0);
+                                               expected.example.field, located[0], NULL, NULL, 0);
         nk_call_block(nk_observation_block(1), &context, &inputs, &parameters);
+        double misfits = 0;
 #pragma GCC unroll 64
         for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
-            NK_CELL(mean, i, lanes, lane) = located[i];
-            NK_CELL(sd, i, lanes, lane) = located[NK_OBSERVED_SIZE + i];
+            NK_CELL(mean, i, lanes, lane) = located[NESTOR_MEAN][i];
+            NK_CELL(sd, i, lanes, lane) = located[NESTOR_SD][i];
+            misfits += located[NESTOR_SD][i] > 0 ? 1 - expected.is_sampled.field[i]
+                                                 : expected.is_sampled.field[i];
+            misfits += located[NESTOR_SD][i] == located[NESTOR_SD][i] ? 0 : 1;
+            misfits += located[NESTOR_BASE][i] == expected.base.field[i] ? 0 : 1;
+            misfits += located[NESTOR_LOW][i] == expected.low.field[i] ? 0 : 1;
+            misfits += located[NESTOR_HIGH][i] == expected.high.field[i] ? 0 : 1;
         }
+        misfit[lane] = misfits;
     }
+    double total = 0;
+    NK_LANES_SUM (lane, lanes, total) {
+        total += misfit[lane];
+    }
+    return total == 0;
+}
+
+/* Sets limit[2] to the censoring limits of a field, on the scale on which it is normal. */
+NESTOR_INLINE void nk_normal_limits(const NkOutcomeKind *kind, int field, double *limit) {
+    double low = kind->low.field[field];
+    double high = kind->high.field[field];
+    bool logs = kind->base.field[field] == NESTOR_LOGNORMAL;
+    limit[0] = low == high ? -INFINITY : logs ? log(nestor_max(low, 0)) : low;
+    limit[1] = low == high ? INFINITY : logs ? log(high) : high;
 }
 
 /* Puts the outcomes of one field on a grid, if they fit on one. */
@@ -44,14 +68,14 @@ NESTOR_INLINE void nk_try_grid(NkImagining *imagining, const double *mean,
     double lowest = -INFINITY;
     double sharpest = 0;
     NK_LANES_MAX (lane, lanes, highest) {
-        double reach =
-            precision[lane] > 0 ? mean[lane] + NK_GRID_REACH / precision[lane] : -INFINITY;
-        highest = reach > highest ? reach : highest;
+        double end =
+            precision[lane] > 0 ? mean[lane] + NK_GRID_MARGIN / precision[lane] : -INFINITY;
+        highest = end > highest ? end : highest;
     }
     NK_LANES_MAX (lane, lanes, lowest) {
-        double reach =
-            precision[lane] > 0 ? NK_GRID_REACH / precision[lane] - mean[lane] : -INFINITY;
-        lowest = reach > lowest ? reach : lowest;
+        double end =
+            precision[lane] > 0 ? NK_GRID_MARGIN / precision[lane] - mean[lane] : -INFINITY;
+        lowest = end > lowest ? end : lowest;
     }
     NK_LANES_MAX (lane, lanes, sharpest) {
         sharpest = precision[lane] > sharpest ? precision[lane] : sharpest;
@@ -95,7 +119,8 @@ NESTOR_INLINE void nk_add_normal_field(NkImagining *imagining, const NkOutcomeKi
     double *mean = NK_ROW(imagining->mean, field, lanes);
     double *precision = NK_ROW(imagining->sd, field, lanes);
     float *log_precision = imagining->row;
-    const double limit[2] = {kind->low.field[field], kind->high.field[field]};
+    double limit[2];
+    nk_normal_limits(kind, field, limit);
     nk_sync();
     nk_draw_normal_field(imagining, field, mean, precision);
     NK_LANES (lane, lanes) {
@@ -137,17 +162,19 @@ NESTOR_INLINE void nk_add_normal_field(NkImagining *imagining, const NkOutcomeKi
     }
 }
 
-/* `is_first` if the log-likelihoods hold nothing yet. */
-NESTOR_NOINLINE void nk_imagine_normal(NkImagining *imagining, const NkOutcomeKind *kind, int depth,
+/* `is_first` if the log-likelihoods hold nothing yet. Returns false, and adds nothing, unless the
+ * outcome is of that kind for every particle. */
+NESTOR_NOINLINE bool nk_imagine_normal(NkImagining *imagining, const NkOutcomeKind *kind, int depth,
                                        bool is_first) {
-    nk_locate_outcomes(imagining, &kind->example);
+    if (!nk_locate_outcomes(imagining, kind))
+        return false;
     for (int field = 0; field < NK_OBSERVED_SIZE; field++) {
-        /* nk_note_field has left both limits of any other field at 0. */
-        if (kind->low.field[field] == kind->high.field[field])
+        if (kind->is_sampled.field[field] == 0)
             continue;
         nk_add_normal_field(imagining, kind, field, depth == 1 && kind->sampled == 1, is_first);
         is_first = false;
     }
+    return true;
 }
 
 #endif

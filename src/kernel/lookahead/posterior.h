@@ -66,8 +66,9 @@ NESTOR_NOINLINE bool nk_recover(const NkPosteriorArgs *args, const NkInnerUpdate
         if (!nk_start_afresh(&fresh, attempt) || nk_mean_log_posterior(fresh.set) < to_beat)
             continue;
         nk_sync();
-        nk_copy(update->set.state, fresh.set.state,
-                (int)nk_inner_set_length(NK_HIDDEN_SIZE * replicas, NK_UNKNOWNS, fresh.set.size));
+        for (size_t i = 0; i < nk_inner_set_length(NK_HIDDEN_SIZE * replicas, NK_UNKNOWNS, 1); i++)
+            nk_copy(NK_ROW(update->set.state, i, fresh.set.size),
+                    NK_ROW(fresh.set.state, i, fresh.set.size), fresh.set.size);
         nk_sync();
         return true;
     }

@@ -44,11 +44,9 @@ NESTOR_INLINE void nk_imagine_step(NkImagining *imagining, int depth, bool follo
     NkOutcomeKind kind = NK_ZEROED;
     if (NK_HAS_OBSERVE || (depth == 1 && !rewarded))
         kind = nk_outcome_kind(imagining);
-    if (kind.values > 0 && depth == 1)
-        nk_enumerate_outcomes(imagining, &kind);
-    else if (kind.normal && kind.sampled > 0)
-        nk_imagine_normal(imagining, &kind, depth, !follows);
-    else
+    if (kind.values > 0 && depth == 1 && nk_enumerate_outcomes(imagining, &kind))
+        return;
+    if (!(kind.normal && kind.sampled > 0 && nk_imagine_normal(imagining, &kind, depth, !follows)))
         nk_imagine_any(imagining, depth, follows);
 }
 
