@@ -89,6 +89,11 @@ class Experiment(Actor):
         nats = self._report()["expected_information"]
         return math.nan if nats is None else float(nats)
 
+    @property
+    def outlier(self) -> bool:
+        """Whether the last observation was far outside what the model allows."""
+        return bool(self._report().get("outlier"))
+
     def _start(self) -> None:
         """Finds the pending action of a resumed log, or the first if nothing is observed before."""
         pending = self._numbered(self._report()["action"])

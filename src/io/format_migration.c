@@ -59,9 +59,8 @@ static Status add_training_defaults(const Run *run, Tree *stored) {
         !settings_given(&run->settings, "train.common_noise"))
         settings.train.common_noise = run->settings.train.common_noise;
     /* Under `auto`, the network is the one that `recurrent` trains. */
-    if (settings.train.policy_kind == POLICY_RECURRENT &&
-        run->settings.train.policy_kind == POLICY_AUTO)
-        settings.train.policy_kind = POLICY_AUTO;
+    if (settings_trained_kind(&settings) == settings_trained_kind(&run->settings))
+        settings.train.policy_kind = run->settings.train.policy_kind;
     settings_write(run->arena, &settings, NULL, stored);
     return STATUS_OK;
 }

@@ -14,6 +14,7 @@
 
 static void start_episode(NestorActor *actor) {
     actor->model.step = 0;
+    actor->outlier = false;
     actor->model.paths.horizon = actor->info.horizon;
     if (actor->policy)
         actor_start(&actor->actor, actor->model.batch, NK_ACT_MEAN);
@@ -35,7 +36,7 @@ static Status open_model(NestorActor *actor, StoredPolicy *stored) {
     TRY(run_open(&actor->call.arena, options, PREFER_PRIOR, run));
     TRY(policy_bind(run, options->policy, stored));
     actor->support = observed_support_find(run->arena, &run->problem);
-    if (actor->policy->spec.kind != POLICY_ATTENTION)
+    if (stored->policy->spec.kind != POLICY_ATTENTION)
         return STATUS_OK;
     TRY(placement_choose(run, (ResourceRequest){0}));
     TRY(step_cuts_audit_episodes(run));
@@ -46,7 +47,6 @@ static Status open_model(NestorActor *actor, StoredPolicy *stored) {
     return STATUS_OK;
 }
 
-/* Once the policy, the paths and the names are in place. */
 static void finish_opening(NestorActor *actor) {
     Arena *arena = &actor->call.arena;
     if (actor->policy) {
@@ -76,13 +76,13 @@ static Status open_policy(void *argument) {
     if (!options->policy)
         return BAD_INPUT(NOWHERE, "`act` needs a policy");
     TRY(policy_read(arena, options->policy, &stored));
-    TRY(policy_without_model(options->policy, &stored, &actor->policy));
-    const PolicySpec *spec = &actor->policy->spec;
-    if (spec->kind == POLICY_ATTENTION && !has_run)
+    if (stored.policy->spec.kind == POLICY_ATTENTION && !has_run)
         return BAD_INPUT((Location){options->policy, 0},
                          "this policy reads a belief, which needs the model; add --run RUN.yaml");
-    actor->support = actor->policy->support;
+    actor->support = stored.policy->support;
     TRY(has_run ? open_model(actor, &stored) : STATUS_OK);
+    TRY(policy_without_model(options->policy, &stored, &actor->policy));
+    const PolicySpec *spec = &actor->policy->spec;
     if (!actor->run.backend) {
         actor->run.backend = cpu_backend_create(arena, 1);
         actor->model.paths =
@@ -176,26 +176,26 @@ Status actor_step(NestorActor *actor, const double *observation, const double *a
     return actor->log ? experiment_log_add(actor->log, &model->paths, model->step - 1) : STATUS_OK;
 }
 
-/* Takes the log's steps again. With the same seed, the belief and the pending action come out as
- * they were. */
+/* Takes the log's steps again. The pending action is the log's, since other settings would now
+ * choose another. */
 static Status replay(NestorActor *actor, const ExperimentLog *log) {
     SCOPED_ARENA(arena);
     bool stateful = actor->run.model.state.line;
     double *nothing = ARENA_NEW(&arena, double, actor->observations.count);
     nk_fill(nothing, NAN, actor->observations.count);
     TRY(stateful ? STATUS_OK : actor_step(actor, nothing, NULL, NOWHERE));
-    for (int row = 0; row < log->rows; row++) {
+    for (int row = 0; row < log->observed_rows; row++) {
         const double *applied =
             row < stateful ? NULL : NK_ROW(log->action, row - stateful, actor->actions.count);
         TRY(actor_step(actor, NK_ROW(log->observation, row, actor->observations.count), applied,
                        (Location){log->path, log->line[row]}));
     }
-    if (stateful) {
-        experiment_apply(actor, log->rows - 1,
-                         NK_ROW(log->action, log->rows - 1, actor->actions.count));
-        lookahead_assess(actor->lookahead, &actor->model, log->rows - 1);
+    int steps = actor->model.step - 1;
+    if (log->rows > steps) {
+        experiment_apply(actor, steps, NK_ROW(log->action, steps, actor->actions.count));
+        lookahead_assess(actor->lookahead, &actor->model, steps);
     }
-    progress_note("resuming %s after %d steps", log->path, log->rows - stateful);
+    progress_note("resuming %s after %d steps", log->path, steps);
     return STATUS_OK;
 }
 
@@ -211,7 +211,10 @@ static Status open_experiment(void *argument) {
     TRY(log->rows > 0 ? replay(actor, log) : STATUS_OK);
     actor->log = log;
     actor->resumed = log->rows > 0;
-    return STATUS_OK;
+    /* A user who fills in the pending row leaves the log without one. */
+    return actor->resumed && log->rows < actor->model.step
+               ? experiment_log_add(log, &actor->model.paths, log->rows)
+               : STATUS_OK;
 }
 
 static NestorStatus open_handle(Nestor *nestor, const NestorOptions *options,

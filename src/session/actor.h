@@ -26,6 +26,7 @@ struct NestorActor {
     int capacity;        /* of the paths, in actions */
     double *saved_sets;  /* the belief before the latest observation */
     ExperimentLog *log;  /* or NULL */
+    bool outlier;        /* the latest observation was one */
     bool resumed;        /* the log has been replayed, and nothing has been asked since */
     Arena *report_arena; /* holds the text of nestor_actor_report */
 };

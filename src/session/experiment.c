@@ -1,6 +1,7 @@
 #include "session/experiment.h"
 
 #include "base/doubles.h"
+#include "base/progress.h"
 #include "base/sorting.h"
 #include "io/csv/episode_table.h"
 #include "model/fault.h"
@@ -14,6 +15,16 @@ static size_t belief_length(const NestorActor *actor) {
                               &actor->run.problem,
                               (InnerSetSize){filter->particles, filter->scratch.replicas})
                         : 0;
+}
+
+typedef struct {
+    const Problem *problem;
+    LookaheadSettings settings;
+} Plan;
+
+static void reserve(Memory *counter, const void *context) {
+    const Plan *plan = context;
+    lookahead_create(counter, plan->problem, &plan->settings, plan->problem->actions.table, 1);
 }
 
 Status experiment_open(NestorActor *actor) {
@@ -37,6 +48,10 @@ Status experiment_open(NestorActor *actor) {
     LookaheadSettings settings =
         *policy_session_lookahead(&session, arena, stored.candidates.sizes).lookahead;
     settings.reports_information = true;
+    TRY(placement_require_memory(
+        run, (ResourceRequest){.reserve = reserve,
+                               .context = &(Plan){&run->problem, settings},
+                               .sections = (const char *const[]){"train", NULL}}));
     actor->lookahead =
         lookahead_create(&memory, &run->problem, &settings, run->problem.actions.table, 1);
     actor->saved_sets = HOST_ARRAY(&memory, double, 1, belief_length(actor));
@@ -71,12 +86,21 @@ Status experiment_observe(NestorActor *actor, Location location) {
     *actor->model.fault = (NkFault){0};
     lookahead_observe(actor->lookahead, &actor->model);
     Status status = fault_explain(actor->run.backend, &actor->run.problem, actor->model.fault);
-    if (status == STATUS_OK && *posterior->unexplained)
+    if (status == STATUS_OK && posterior->check->unmeasured >= 0)
+        status = BAD_INPUT(location,
+                           "the model does not measure %s under the last action; leave it blank, "
+                           "or say which action was applied",
+                           actor->observations.name[posterior->check->unmeasured]);
+    if (status == STATUS_OK && posterior->check->unexplained)
         status = BAD_INPUT(
             location, "no parameters or states that were tried explain this observation together "
                       "with the earlier ones; check it, or leave it blank");
     if (status != STATUS_OK)
         copy_doubles(posterior->filter.sets, actor->saved_sets, belief_length(actor));
+    else if ((actor->outlier = posterior->check->outlier))
+        progress_note("the observation of step %d is far outside what the model allows. It has "
+                      "been used; if it is a mistake, correct it in the log and start again",
+                      actor->model.step);
     return status;
 }
 
@@ -190,6 +214,8 @@ static Tree *posterior_of(const NestorActor *actor, Arena *arena) {
 void experiment_report(const NestorActor *actor, Arena *arena, Tree *report) {
     const double *information = actor->lookahead->design.information;
     tree_put(arena, report, "posterior", posterior_of(actor, arena));
+    tree_put(arena, report, "outlier",
+             tree_new(arena, TREE_WORD, actor->outlier ? "true" : "false"));
     tree_put(arena, report, "expected_information",
              tree_number(arena, information ? fmax(*information, 0) : NAN));
 }

@@ -1,5 +1,6 @@
 #include "session/selection.h"
 
+#include "base/progress.h"
 #include "base/statistics.h"
 #include "comm/comm.h"
 #include "io/checkpoint.h"
@@ -14,6 +15,9 @@ enum { MAX_VARIANTS = 2 };
  * then behind by this share of what the best candidate gains over random actions. */
 static const double BRIEF_SHARE = 0.2;
 static const double HOPELESS_SHARE = 0.25;
+
+/* An error below this share of that gain is not worth more episodes. */
+static const double NEGLIGIBLE_SHARE = 0.005;
 
 /* One policy's results on the first of the pilot episodes. */
 typedef struct {
@@ -57,16 +61,16 @@ static bool is_ahead(const Trial *first, const Trial *second, double standard_er
 static int list_variants(const PolicySession *session, LookaheadSizes *sizes) {
     const Run *run = session->run;
     LookaheadSizes given = run->settings.train.lookahead;
-    LookaheadSizes usual = policy_session_lookahead(session, run->arena, given).lookahead->sizes;
-    sizes[0] = sizes[1] = usual;
+    LookaheadSizes defaults = policy_session_lookahead(session, run->arena, given).lookahead->sizes;
+    sizes[0] = sizes[1] = defaults;
     if (run->settings.train.objective != GOAL_REWARD) {
         sizes[0] = given;
         sizes[0].depth = given.depth > 0 ? given.depth : 1;
         sizes[0] = policy_session_lookahead(session, run->arena, sizes[0]).lookahead->sizes;
-        return sizes[0].depth < usual.depth ? 2 : 1;
+        return sizes[0].depth < defaults.depth ? 2 : 1;
     }
     /* Few scenarios leave more plans to try, but may overlook a risk. */
-    if (given.scenarios > 0 || usual.scenarios >= LOOKAHEAD_SCENARIOS ||
+    if (given.scenarios > 0 || defaults.scenarios >= LOOKAHEAD_SCENARIOS ||
         !run->model.has_state_noise)
         return 1;
     given.scenarios = LOOKAHEAD_SCENARIOS;
@@ -141,6 +145,11 @@ static Status race_trained(const PolicySession *session, const Policy *network, 
         is_ahead(trained, fixed, 3))
         return STATUS_OK;
     TRY(train_fixed(session, 1, fixed_output(session->run, output), design));
+    TRY(try_trained(session, *design, PILOT_EPISODES, fixed));
+    Estimate gap = lead(trained, fixed);
+    if (fabs(gap.mean) > 4 * gap.standard_error ||
+        gap.standard_error <= NEGLIGIBLE_SHARE * fabs(lead(trained, &random).mean))
+        return STATUS_OK;
     TRY(try_trained(session, network, GROWTH * PILOT_EPISODES, trained));
     return try_trained(session, *design, GROWTH * PILOT_EPISODES, fixed);
 }
@@ -169,7 +178,13 @@ Status selection_run(const PolicySession *session, const Policy *network, const 
     candidates->candidate[POLICY_STATIC] = candidate_of(&fixed);
     if (!session->admits_lookahead)
         return STATUS_OK;
-    TRY(race_lookahead(session, rival, &candidates->sizes, &lookahead));
+    Status status = race_lookahead(session, rival, &candidates->sizes, &lookahead);
+    if (status == STATUS_STOPPED)
+        return status;
+    if (status != STATUS_OK) {
+        progress_note("lookahead is left out, since %s", error_message());
+        return STATUS_OK;
+    }
     candidates->candidate[POLICY_LOOKAHEAD] = candidate_of(&lookahead);
     /* A trained policy acts faster and needs no model, so it wins a tie. */
     if (is_ahead(&lookahead, rival, 1))
@@ -196,11 +211,11 @@ void selection_report(Summary *summary, const Candidates *candidates) {
                        candidate.standard_error);
         summary_number(summary, arena_printf(arena, "candidates.%s.episodes", name),
                        candidate.episodes);
-        listed = arena_printf(arena, "%s%s%s %.4g +- %.2g", listed, *listed ? ", " : "", name,
-                              candidate.mean, candidate.standard_error);
+        listed = arena_printf(arena, "%s%s%s %.4g +- %.2g on %d", listed, *listed ? ", " : "", name,
+                              candidate.mean, candidate.standard_error, candidate.episodes);
     }
     if (candidates->fixed)
-        summary_line(summary, "On pilot episodes: %s. The policy is %s.", listed,
+        summary_line(summary, "Pilots: %s episodes. The policy is %s.", listed,
                      policy_kind_names[candidates->winner]);
     if (candidates->winner == POLICY_LOOKAHEAD)
         summary_number(summary, "policy.depth", candidates->sizes.depth);

@@ -48,7 +48,12 @@ def test_design_and_control_agree_with_the_cpu():
 @pytest.mark.slow
 def test_every_kernel_agrees_with_the_cpu():
     """Between them, these examples use every kernel of episodes."""
-    names = ["pendulum", "cartpole", "light-dark-attention", "dosing", "source-location"]
+    edit("source-location.yaml", "objective: information", "method: fisher")
+    names = [
+        *("pendulum", "cartpole", "light-dark-attention"),
+        *("dosing", "source-location", "cartpole-mdp"),
+    ]
+    edit("cartpole-mdp.yaml", "kind: feedforward", "kind: auto")
     kernels = doctor(*(f"{name}.yaml" for name in names))["kernels"]
     assert [name for name in kernels if kernels[name]["calls"] == 0 and not is_on_data(name)] == []
 
@@ -232,7 +237,7 @@ def test_long_and_wide_runs_match_the_cpu(trajectories, horizon):
     """More rows than one launch takes, and more operations than one queue holds."""
     run = (
         f"train line.yaml --force {BRIEF} --set train.iterations=1 --set train.particles=16"
-        f" --set train.trajectories={trajectories} --set time.horizon={horizon}"
+        f" --set train.trajectories={trajectories} --set time.horizon={horizon} {NETWORK}"
     )
     cpu = summary(f"{run} --device cpu")
     gpu = summary(f"{run} --device gpu", env=ONE_GPU | UNWATCHED)

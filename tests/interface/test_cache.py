@@ -230,7 +230,7 @@ def test_processes_may_share_an_empty_cache():
 @pytest.mark.slow
 def test_a_filled_cache_needs_no_compiler():
     nestor("check line.yaml --target x86-64")
-    assert len(entries()) == 4
+    assert len(entries()) == 6  # `simulate` and `train` have kernels of their own, for two CPUs
     refuses("knows no CPU", "check line.yaml --target no-such-cpu")
     Path("logging-cc").unlink()
     nestor(f"train line.yaml {TINY} --set 'priors.slope=normal(3, 2)'")

@@ -49,6 +49,36 @@ def test_a_few_whole_numbers_are_drawn_as_markers():
     assert [markers_in(panel_of(picture, name)) for name in ("yes", "half", "many")] == [6, 0, 0]
 
 
+def test_observations_with_gaps_are_all_drawn():
+    write(
+        "turns.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(mean);
+        ACTION(shift);
+        OBSERVATION(yes, size);
+        OBSERVE {
+            if (fmod(t, 2) == 1) sample(y->yes, bernoulli(t == 1 ? 0 : 1));
+            else sample(y->size, normal(p->mean + u->shift, 1));
+        }
+        """,
+    )
+    write(
+        "turns.yaml",
+        """
+        model: turns.c
+        priors: {mean: "normal(0, 1)"}
+        actions: {shift: [0, 1]}
+        time: {horizon: 6}
+        evaluate: {episodes: 2, baselines: [random]}
+        """,
+    )
+    nestor("evaluate turns.yaml")
+    picture = picture_of("turns.evaluate.h5")
+    assert [markers_in(panel_of(picture, name)) for name in ("yes", "size")] == [2 * 3, 2 * 3]
+    assert ">0.2<" not in panel_of(picture, "yes")
+
+
 def test_binary_outcomes_and_a_narrowing_belief_are_readable():
     nestor("evaluate bisection.yaml --set 'evaluate={episodes: 2, baselines: [lookahead]}'")
     picture = picture_of("bisection.evaluate.h5")

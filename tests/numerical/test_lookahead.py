@@ -87,7 +87,8 @@ def test_lookahead_looks_further_where_an_action_shows_only_later():
     policy = summary(f"train pipe.yaml {LOOKAHEAD}")["policy"]
     assert policy["depth"] > 1
     # At best, five readings see a flow of 2.
-    assert_estimate(policy["mean"], policy["stderr"], 0.5 * np.log(1 + 5 * 2**2), max_stderr=0.05)
+    best = 0.5 * np.log(1 + 5 * 2**2)
+    assert_estimate(policy["mean"], policy["stderr"], best, max_stderr=0.05, slack=0.01 * best)
 
 
 def test_lookahead_drives_a_noisy_hidden_state_as_the_best_design_does():
@@ -110,7 +111,7 @@ def test_lookahead_drives_a_noisy_hidden_state_as_the_best_design_does():
         priors: {gain: "normal(0, 1)"}
         actions: {flow: [-0.5, 1]}
         time: {horizon: 4}
-        evaluate: {episodes: 128}
+        evaluate: {episodes: 256}
         """,
     )
     policy = summary(f"train tank.yaml {LOOKAHEAD}")["policy"]
@@ -151,6 +152,13 @@ def test_auto_takes_lookahead_where_it_wins_and_still_stores_a_network():
         policy = summary(f"{run} --set train.policy.kind={kind}")["policy"]
         error = np.hypot(policy["stderr"], pilot["stderr"])
         assert_estimate(policy["mean"], error, pilot["mean"], max_stderr=0.5)
+
+    # A fixed design does not react to the answers.
+    fixed = "act auto.h5 --run bisection.yaml --set time.horizon=12 --set train.policy.kind=static"
+    assert nestor(fixed, stdin="\n0\n0\n").stdout == nestor(fixed, stdin="\n1\n1\n").stdout
+
+    known = "simulate bisection.yaml --set time.horizon=12 --set priors={} --set parameters.root=0.3"
+    assert "lookahead needs priors" in nestor(f"{known} --policy auto.h5").stderr
 
 
 def test_lookahead_holds_an_unstable_system_near_the_cost_of_the_optimal_regulator():

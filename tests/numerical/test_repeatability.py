@@ -101,6 +101,12 @@ def test_auto_resumes_within_the_training_of_its_fixed_design():
     assert not list(Path().glob("*.checkpoint"))
 
 
+def test_a_run_begun_under_auto_can_end_with_the_network_alone():
+    run = f"train pendulum.yaml {TINY}"
+    stop_early(run)
+    assert summary(run, NETWORK)["resumed_from"] == 1
+
+
 def test_a_signal_stops_with_a_checkpoint_that_only_the_same_run_takes():
     status, stderr = interrupt(f"train {LONG}", "out.h5", signal.SIGUSR1)
     assert status == 75

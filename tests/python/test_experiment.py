@@ -25,6 +25,7 @@ def report(experiment):
         "step": experiment.step,
         "action": experiment.next(),
         "posterior": experiment.posterior,
+        "outlier": experiment.outlier,
         "expected_information": experiment.expected_information,
     }
 

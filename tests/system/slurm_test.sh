@@ -6,7 +6,8 @@ source "$ROOT/tests/slurm/cluster.sh"
 
 # Long enough to be signalled after its first checkpoint.
 LONG=(train pendulum.yaml --json --threads 1 --set train.trajectories=64 --set time.horizon=20
-    --set train.iterations=1500 --set evaluate.episodes=64 --set 'priors.mass=lognormal(0, 0.2)')
+    --set train.iterations=3000 --set train.policy.kind=recurrent --set evaluate.episodes=64
+    --set 'priors.mass=lognormal(0, 0.2)')
 
 # This replaces the runner's trap, so it removes the runner's folder too.
 clean_up() {

@@ -116,9 +116,13 @@ static Status read_row(Arena *arena, ExperimentLog *log, Names cells, Location l
     if (cells.count != columns)
         return BAD_INPUT(location, "this row has %d values, and the log has %d columns",
                          cells.count, columns);
-    for (int i = 0; i < observed.count; i++)
-        TRY(act_read_observed(cells.name[1 + i], observed.name[i], location,
-                              &NK_CELL(log->observation, log->rows, observed.count, i)));
+    double *observation = NK_ROW(log->observation, log->rows, observed.count);
+    bool is_observed = problem->model->state.line;
+    for (int i = 0; i < observed.count; i++) {
+        TRY(act_read_observed(cells.name[1 + i], observed.name[i], location, &observation[i]));
+        is_observed |= !isnan(observation[i]);
+    }
+    log->observed_rows = log->rows + is_observed;
     for (int i = 0; i < actions.count; i++)
         TRY(act_read_applied(arena, problem, i, cells.name[1 + observed.count + i], location,
                              &NK_CELL(log->action, log->rows, actions.count, i)));
@@ -180,12 +184,13 @@ Status experiment_log_open(Arena *arena, const Problem *problem, const char *pat
                                                  : STATUS_OK);
 }
 
-static const char *row_text(Arena *arena, const Problem *problem, const NkPaths *paths, int step) {
+static const char *row_text(Arena *arena, const Problem *problem, const NkPaths *paths, int step,
+                            bool is_observed) {
     double time =
         problem->start + (paths->elapsed ? *nk_elapsed(paths, 0, step) : step * problem->interval);
     const char *text = arena_printf(arena, "%.15g", time);
     for (int i = 0; i < paths->observation_size; i++) {
-        double value = nk_observation(paths, 0, step)[i];
+        double value = is_observed ? nk_observation(paths, 0, step)[i] : NAN;
         text = arena_printf(arena, "%s,%s", text, isnan(value) ? "" : text_of_number(value).text);
     }
     const double *action = nk_action(paths, 0, problem->model->state.line ? step : step - 1);
@@ -196,17 +201,16 @@ static const char *row_text(Arena *arena, const Problem *problem, const NkPaths 
 }
 
 Status experiment_log_add(ExperimentLog *log, const NkPaths *paths, int step) {
-    bool stateful = log->problem->model->state.line;
-    if (log->file < 0 || (step == 0 && !stateful))
+    if (log->file < 0)
         return STATUS_OK;
     SCOPED_ARENA(arena);
-    /* With a state, the action that has been applied is in the row before. */
-    bool revises = stateful && step > 0;
-    const char *before = revises ? row_text(&arena, log->problem, paths, step - 1) : "";
-    off_t start = revises ? log->last_row : log->written.st_size;
-    TRY(write_at(
-        log, start,
-        arena_printf(&arena, "%s%s", before, row_text(&arena, log->problem, paths, step))));
-    log->last_row = start + (off_t)strlen(before);
+    bool stateful = log->problem->model->state.line;
+    /* The row of the action that was pending is written again, as it turned out. */
+    const char *revised =
+        step > 0 ? row_text(&arena, log->problem, paths, step - stateful, true) : "";
+    const char *pending = row_text(&arena, log->problem, paths, step + !stateful, stateful);
+    off_t start = step > 0 ? log->last_row : log->written.st_size;
+    TRY(write_at(log, start, arena_printf(&arena, "%s%s", revised, pending)));
+    log->last_row = start + (off_t)strlen(revised);
     return STATUS_OK;
 }

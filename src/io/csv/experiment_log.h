@@ -14,8 +14,8 @@ typedef struct {
     off_t last_row;      /* where it starts */
     struct stat written; /* the file, as this experiment left it */
     /* What the file held when it was opened. With a state, a row's action follows its observation.
-     * Without one, it precedes it. */
-    int rows;
+     * Without one, it precedes it, and the pending action has a last row with no observation. */
+    int rows, observed_rows;
     double elapsed;      /* by the last of them */
     int *line;           /* [rows] */
     double *observation; /* [rows][observed fields] */
@@ -27,7 +27,7 @@ Status experiment_log_open(Arena *arena, const Problem *problem, const char *pat
                            ExperimentLog **log);
 
 /* Records the observation at `step` of the only path, with the action that led to it as it now
- * stands. It is on the disk when this returns. */
+ * stands, and the action that follows. It is on the disk when this returns. */
 Status experiment_log_add(ExperimentLog *log, const NkPaths *paths, int step);
 
 #endif

@@ -235,6 +235,10 @@ Status policy_bind(Run *run, const char *path, StoredPolicy *stored) {
     if (stored->candidates.fixed && (wanted == stored->policy->spec.kind ||
                                      wanted == POLICY_STATIC || wanted == POLICY_LOOKAHEAD))
         stored->candidates.winner = wanted;
+    if (stored->candidates.winner == wanted && wanted != POLICY_LOOKAHEAD) {
+        stored->candidates.best_without_model = wanted;
+        stored->candidates.lookahead_lead = 0;
+    }
     TRY(check_fields(run, path, "sees", stored->observations,
                      model_observed(&run->model)->elements));
     TRY(check_fields(run, path, "sets", stored->actions, run->model.action.elements));

@@ -150,7 +150,7 @@ NESTOR_INLINE void nk_control_lookahead(const NkControlLookaheadArgs *args, int 
     int rounds = model->step == 0 ? args->first_rounds : args->rounds;
     for (int left = rounds; left >= 0; left--) {
         if (args->feedback && (left == rounds || left % NK_ROUNDS_IN_A_ROW == 0)) {
-            nk_renew_feedback(args, row, closed, nestor_random_seed(&stream));
+            nk_update_feedback(args, row, closed, nestor_random_seed(&stream));
             closed = (left - 1) / NK_ROUNDS_IN_A_ROW % 2 == 0;
             rollouts.feedback = closed ? nk_kept_feedback(args, row) : NULL;
         }

@@ -1,10 +1,10 @@
-/* What the imagined outcomes of a plan are expected to teach. Each outcome reweights the sample to
+/* What the simulated outcomes of a plan are expected to teach. Each outcome reweights the sample to
  * a posterior. */
 #ifndef NK_LOOKAHEAD_CRITERIA_H
 #define NK_LOOKAHEAD_CRITERIA_H
 
 #include "kernel/design/features.h"
-#include "kernel/lookahead/imagining.h"
+#include "kernel/lookahead/predictive.h"
 
 /* An outcome that leaves one particle with all the weight says nothing of how wide its posterior
  * is. The sample's own covariance then stands in, with this weight. */
@@ -88,25 +88,25 @@ NESTOR_NOINLINE double nk_extrapolate_information(const float *log_likelihood, i
 }
 
 /* Sets the sample's centred features, and their covariance. */
-NESTOR_NOINLINE void nk_find_features(const NkImagining *imagining) {
-    const int particles = imagining->particles;
-    const int features = imagining->args->features;
+NESTOR_NOINLINE void nk_find_features(const NkPredictive *predictive) {
+    const int particles = predictive->particles;
+    const int features = predictive->args->features;
     for (int f = 0; f < features; f++) {
-        double *row = NK_ROW(imagining->feature, f, particles);
+        double *row = NK_ROW(predictive->feature, f, particles);
         NK_SCALAR_LANES (j, particles) {
-            row[j] = nk_feature_value(imagining->args->feature[f],
-                                      &imagining->update.model->problem, imagining->drawn, j);
+            row[j] = nk_feature_value(predictive->args->feature[f],
+                                      &predictive->update.model->problem, predictive->drawn, j);
         }
-        double mean = nk_weighted_mean(row, imagining->drawn.weight, particles) *
-                      imagining->args->sample_replicas;
+        double mean = nk_weighted_mean(row, predictive->drawn.weight, particles) *
+                      predictive->args->sample_replicas;
         NK_LANES (j, particles) {
             row[j] -= mean;
         }
         for (int g = 0; g <= f; g++) {
             double products =
-                nk_weighted_mean(row, NK_ROW(imagining->feature, g, particles), particles);
+                nk_weighted_mean(row, NK_ROW(predictive->feature, g, particles), particles);
             if (nk_is_leader())
-                NK_CELL(imagining->covariance, f, features, g) = products / (particles - 1);
+                NK_CELL(predictive->covariance, f, features, g) = products / (particles - 1);
         }
     }
     nk_sync();
@@ -125,18 +125,18 @@ NESTOR_INLINE double nk_covariance_divisor(const float *row, int particles, doub
 /* A posterior's covariance is its second moment less the square of its mean. The second moments of
  * all outcomes are summed at the end, through `coefficient`. Returns the share of the sample's own
  * covariance. */
-NESTOR_INLINE double nk_add_posterior_covariance(const NkImagining *imagining, const float *row,
+NESTOR_INLINE double nk_add_posterior_covariance(const NkPredictive *predictive, const float *row,
                                                  double total, double weight, double *coefficient) {
-    const int particles = imagining->particles & -NK_VECTOR;
-    const int features = imagining->args->features;
-    double *expected = NK_ROW(imagining->covariance, features, features);
+    const int particles = predictive->particles & -NK_VECTOR;
+    const int features = predictive->args->features;
+    double *expected = NK_ROW(predictive->covariance, features, features);
     double *mean = NK_ROW(expected, features, features);
     double factor = weight / nk_covariance_divisor(row, particles, total);
     NK_LANES (j, particles) {
         coefficient[j] += factor / total * row[j];
     }
     for (int f = 0; f < features; f++) {
-        const double *feature = NK_ROW(imagining->feature, f, particles);
+        const double *feature = NK_ROW(predictive->feature, f, particles);
         double sum = 0;
         NK_LANES_SUM (j, particles, sum) {
             sum += row[j] * feature[j];
@@ -159,16 +159,17 @@ NESTOR_INLINE double nk_half_log_determinant(double *matrix, const double *now, 
 
 /* The information about normal features, from the sums over outcomes, whose weights add up to
  * `total`. */
-NESTOR_INLINE double nk_normal_information(const NkImagining *imagining, const double *coefficient,
-                                           double share_of_own, double total) {
-    const int particles = imagining->particles;
-    const int features = imagining->args->features;
-    const double *now = imagining->covariance;
-    double *expected = NK_ROW(imagining->covariance, features, features);
+NESTOR_INLINE double nk_normal_information(const NkPredictive *predictive,
+                                           const double *coefficient, double share_of_own,
+                                           double total) {
+    const int particles = predictive->particles;
+    const int features = predictive->args->features;
+    const double *now = predictive->covariance;
+    double *expected = NK_ROW(predictive->covariance, features, features);
     for (int f = 0; f < features; f++) {
         for (int g = 0; g <= f; g++) {
-            double moment = nk_weighted_covariance(NK_ROW(imagining->feature, f, particles), 0,
-                                                   NK_ROW(imagining->feature, g, particles), 0,
+            double moment = nk_weighted_covariance(NK_ROW(predictive->feature, f, particles), 0,
+                                                   NK_ROW(predictive->feature, g, particles), 0,
                                                    coefficient, particles);
             if (!nk_is_leader())
                 continue;
@@ -189,13 +190,13 @@ NESTOR_INLINE double nk_normal_information(const NkImagining *imagining, const d
 /* What it costs to be left with one outcome's posterior. At the horizon that is the sum of the
  * features' variances. Before it, later steps take more from a large variance than from a small
  * one, and the square root leads to a smaller variance in the end. */
-NESTOR_INLINE double nk_variance_cost(const NkImagining *imagining, const float *row,
+NESTOR_INLINE double nk_variance_cost(const NkPredictive *predictive, const float *row,
                                       double total) {
-    const int particles = imagining->particles & -NK_VECTOR;
-    const int features = imagining->args->features;
+    const int particles = predictive->particles & -NK_VECTOR;
+    const int features = predictive->args->features;
     double sum = 0;
     for (int f = 0; f < features; f++) {
-        const double *feature = NK_ROW(imagining->feature, f, particles);
+        const double *feature = NK_ROW(predictive->feature, f, particles);
         double first = 0;
         double second = 0;
         NK_LANES_SUM (j, particles, first, second) {
@@ -203,50 +204,50 @@ NESTOR_INLINE double nk_variance_cost(const NkImagining *imagining, const float 
             second += row[j] * feature[j] * feature[j];
         }
         sum += nestor_max(second - first * first / total, 0) / total +
-               NK_COVARIANCE_SHRINKAGE * NK_CELL(imagining->covariance, f, features, f);
+               NK_COVARIANCE_SHRINKAGE * NK_CELL(predictive->covariance, f, features, f);
     }
     double variance = sum / nk_covariance_divisor(row, particles, total);
-    bool last = imagining->update.last == imagining->update.model->paths.horizon;
+    bool last = predictive->update.last == predictive->update.model->paths.horizon;
     return last ? variance : sqrt(variance);
 }
 
-/* The criterion's expectation over the imagined outcomes. The noise of a small filter's likelihood
+/* The criterion's expectation over the simulated outcomes. The noise of a small filter's likelihood
  * would pass for information, so that is not extrapolated. */
-NESTOR_NOINLINE double nk_expected_gain(const NkImagining *imagining) {
-    const int features = imagining->args->features;
-    const int particles = imagining->particles & -NK_VECTOR;
-    bool has_filters = NK_HIDDEN_SIZE > 0 && imagining->args->sample_replicas > 1;
-    float *row = imagining->row;
-    bool by_covariance = imagining->criterion == NK_SEEK_DETERMINANT;
-    double *coefficient = imagining->update.scratch->new_weight;
+NESTOR_NOINLINE double nk_expected_gain(const NkPredictive *predictive) {
+    const int features = predictive->args->features;
+    const int particles = predictive->particles & -NK_VECTOR;
+    bool has_filters = NK_HIDDEN_SIZE > 0 && predictive->args->sample_replicas > 1;
+    float *row = predictive->row;
+    bool by_covariance = predictive->criterion == NK_SEEK_DETERMINANT;
+    double *coefficient = predictive->update.scratch->new_weight;
     nk_fill(coefficient, 0, by_covariance ? particles : 0);
-    nk_fill(NK_ROW(imagining->covariance, features, features), 0, features * features);
+    nk_fill(NK_ROW(predictive->covariance, features, features), 0, features * features);
     nk_sync();
     double total = 0;
     double sum = 0;
-    for (int k = 0; k < imagining->outcomes; k++) {
-        double weight = imagining->weight[k];
+    for (int k = 0; k < predictive->outcomes; k++) {
+        double weight = predictive->weight[k];
         if (weight == 0)
             continue;
-        float *log_likelihood = nk_outcome_row(imagining, k);
+        float *log_likelihood = nk_outcome_row(predictive, k);
         if (has_filters)
-            nk_sum_over_states(log_likelihood, particles, imagining->args->sample_replicas);
+            nk_sum_over_states(log_likelihood, particles, predictive->args->sample_replicas);
         NkOutcomePosterior posterior = nk_outcome_posterior(log_likelihood, particles, 1, row);
         if (!(posterior.total > 0))
             continue;
-        weight *= imagining->on_grid ? nestor_exp_weight(posterior.log_evidence) : 1;
+        weight *= predictive->on_grid ? nestor_exp_weight(posterior.log_evidence) : 1;
         total += weight;
         if (by_covariance)
             sum +=
-                nk_add_posterior_covariance(imagining, row, posterior.total, weight, coefficient);
-        else if (imagining->criterion == NK_SEEK_VARIANCE)
-            sum -= weight * nk_variance_cost(imagining, row, posterior.total);
-        else if (posterior.total < NK_RESOLVED_WEIGHT && !imagining->on_grid && !has_filters)
+                nk_add_posterior_covariance(predictive, row, posterior.total, weight, coefficient);
+        else if (predictive->criterion == NK_SEEK_VARIANCE)
+            sum -= weight * nk_variance_cost(predictive, row, posterior.total);
+        else if (posterior.total < NK_RESOLVED_WEIGHT && !predictive->on_grid && !has_filters)
             sum += weight * nk_extrapolate_information(log_likelihood, particles, row);
         else
             sum += weight * posterior.information;
     }
-    return by_covariance ? nk_normal_information(imagining, coefficient, sum, total) : sum / total;
+    return by_covariance ? nk_normal_information(predictive, coefficient, sum, total) : sum / total;
 }
 
 #endif

@@ -25,7 +25,7 @@ NESTOR_INLINE double *nk_kept_feedback(const NkControlLookaheadArgs *args, int r
                   nk_feedback_length(args->lookahead.depth, NK_ACTION_SIZE, NK_STATE_SIZE));
 }
 
-/* As nk_shift_plan. */
+/* Drops the feedback of the step that has been taken, and repeats that of the last. */
 NESTOR_INLINE void nk_shift_feedback(const NkControlLookaheadArgs *args, int row) {
     double *feedback = nk_kept_feedback(args, row);
     NK_SCALAR_LANES (i, (1 + NK_ACTION_SIZE) * NK_STATE_SIZE) {
@@ -151,8 +151,8 @@ NESTOR_INLINE void nk_minimise_over_levels(NkMatrix hessian, double *gain) {
 
 /* Makes the plan start from the present state, and finds its gains by the Riccati recursion.
  * `closed` if it has feedback already, which it needs to be followed. */
-NESTOR_NOINLINE void nk_renew_feedback(const NkControlLookaheadArgs *args, int row, bool closed,
-                                       uint64_t seed) {
+NESTOR_NOINLINE void nk_update_feedback(const NkControlLookaheadArgs *args, int row, bool closed,
+                                        uint64_t seed) {
     int depth = nk_plan_depth(&args->lookahead);
     double *jacobians =
         NK_ROW(args->riccati, nk_team_index(),

@@ -5,11 +5,17 @@
 
 #include "kernel/model/model_args.h"
 
+/* How an observation fits the belief. */
+typedef struct {
+    int unmeasured; /* a field that has a value, and that no particle would have set; or -1 */
+    int unexplained, outlier;
+} NkObservationCheck;
+
 /* The arguments of posterior_step, which keeps the belief. */
 typedef struct {
     NkInnerFilterArgs filter;
-    double *spare_sets; /* [scratch.teams][nk_inner_set_length] for a fresh start */
-    int *unexplained;   /* [rows] out: 1 if no particle explains the step's observation */
+    double *spare_sets;        /* [scratch.teams][nk_inner_set_length] for a restart */
+    NkObservationCheck *check; /* [rows] out */
 } NkPosteriorArgs;
 
 /* What design and control share. A plan is the next `depth` actions, each on the scale of a
@@ -30,11 +36,12 @@ typedef enum {
     NK_SEEK_VARIANCE     /* the fall in the sum of the features' variances */
 } NkCriterion;
 
-/* The arguments of design_lookahead. A sample of the belief imagines some outcomes of a plan, and
+/* The arguments of design_lookahead. A sample of the belief simulates some outcomes of a plan, and
  * scores each under all of its particles. */
 typedef struct {
     NkLookahead lookahead;
     NkCriterion criterion;
+    NkCriterion reported; /* for `information` */
     bool use_model_reward;
     int features;
     const NkFeature *feature; /* [features] */

@@ -1,9 +1,9 @@
-/* Imagines outcomes whose fields are normal. The model runs once for each particle, to give the
+/* Simulates outcomes whose fields are normal. The model runs once for each particle, to give the
  * means and sds, so that each pair of an outcome and a particle costs only a few operations. */
 #ifndef NK_LOOKAHEAD_NORMAL_OUTCOMES_H
 #define NK_LOOKAHEAD_NORMAL_OUTCOMES_H
 
-#include "kernel/lookahead/imagining.h"
+#include "kernel/lookahead/predictive.h"
 
 /* The spacing of a grid of outcomes, and its margin past the means, in sds. The trapezoidal
  * rule is then good to about 0.01 nats. */
@@ -12,15 +12,15 @@
 
 /* Sets the means and sds. Returns whether every particle has a valid distribution, with the family
  * and the limits of `kind`, for the same fields. */
-NK_HOT bool nk_locate_outcomes(const NkImagining *imagining, const NkOutcomeKind *kind) {
-    const NkInnerUpdate *update = &imagining->update;
+NK_HOT bool nk_locate_outcomes(const NkPredictive *predictive, const NkOutcomeKind *kind) {
+    const NkInnerUpdate *update = &predictive->update;
     const NkParticleSet set = update->set;
     const int lanes = set.size & -NK_VECTOR;
     const NkParameters known = nk_known_parameters(&update->model->problem);
     const NkBlockInputs shared = nk_observation_inputs(update->model, update->row, update->last);
     const NkOutcomeKind expected = *kind;
-    double *mean = imagining->mean;
-    double *sd = imagining->sd;
+    double *mean = predictive->mean;
+    double *sd = predictive->sd;
     double *misfit = update->scratch->log_increment;
     NK_MODEL_LANES (lane, lanes) {
         NkParameters parameters = nk_with_unknowns(&known, set.value, lanes, lane);
@@ -61,9 +61,9 @@ NESTOR_INLINE void nk_normal_limits(const NkOutcomeKind *kind, int field, double
 }
 
 /* Puts the outcomes of one field on a grid, if they fit on one. */
-NESTOR_INLINE void nk_try_grid(NkImagining *imagining, const double *mean,
+NESTOR_INLINE void nk_try_grid(NkPredictive *predictive, const double *mean,
                                const double *precision) {
-    int lanes = nk_sample_lanes(imagining);
+    int lanes = nk_sample_lanes(predictive);
     double highest = -INFINITY;
     double lowest = -INFINITY;
     double sharpest = 0;
@@ -81,21 +81,21 @@ NESTOR_INLINE void nk_try_grid(NkImagining *imagining, const double *mean,
         sharpest = precision[lane] > sharpest ? precision[lane] : sharpest;
     }
     double points = ceil((highest + lowest) * sharpest / NK_GRID_SPACING) + 1;
-    if (!(points <= imagining->outcomes && points > 1))
+    if (!(points <= predictive->outcomes && points > 1))
         return;
-    imagining->on_grid = true;
-    imagining->outcomes = (int)points;
-    NK_SCALAR_LANES (k, imagining->outcomes) {
-        imagining->drawn_value[k] = (highest + lowest) * k / (points - 1) - lowest;
+    predictive->on_grid = true;
+    predictive->outcomes = (int)points;
+    NK_SCALAR_LANES (k, predictive->outcomes) {
+        predictive->drawn_value[k] = (highest + lowest) * k / (points - 1) - lowest;
     }
 }
 
-NESTOR_INLINE void nk_draw_normal_field(const NkImagining *imagining, int field, const double *mean,
-                                        const double *sd) {
+NESTOR_INLINE void nk_draw_normal_field(const NkPredictive *predictive, int field,
+                                        const double *mean, const double *sd) {
     uint64_t seed =
-        nk_splitmix_at(~imagining->seed, imagining->update.last * NK_OBSERVED_SIZE + field);
-    double *value = imagining->drawn_value;
-    NK_MODEL_LANES (k, imagining->args->outcomes & -4) {
+        nk_splitmix_at(~predictive->seed, predictive->update.last * NK_OBSERVED_SIZE + field);
+    double *value = predictive->drawn_value;
+    NK_MODEL_LANES (k, predictive->args->outcomes & -4) {
         value[k] = mean[k] + sd[k] * nestor_normal_from_bits(nk_splitmix_at(seed, k));
     }
 }
@@ -113,16 +113,16 @@ NESTOR_NOINLINE void nk_log_tails(const double *mean, const double *precision, d
 
 /* Adds the log densities of one field's outcomes. If that field is `alone` in the plan, outcomes at
  * the same limit become one. */
-NESTOR_INLINE void nk_add_normal_field(NkImagining *imagining, const NkOutcomeKind *kind, int field,
-                                       bool alone, bool is_first) {
-    const int lanes = nk_sample_lanes(imagining);
-    double *mean = NK_ROW(imagining->mean, field, lanes);
-    double *precision = NK_ROW(imagining->sd, field, lanes);
-    float *log_precision = imagining->row;
+NESTOR_INLINE void nk_add_normal_field(NkPredictive *predictive, const NkOutcomeKind *kind,
+                                       int field, bool alone, bool is_first) {
+    const int lanes = nk_sample_lanes(predictive);
+    double *mean = NK_ROW(predictive->mean, field, lanes);
+    double *precision = NK_ROW(predictive->sd, field, lanes);
+    float *log_precision = predictive->row;
     double limit[2];
     nk_normal_limits(kind, field, limit);
     nk_sync();
-    nk_draw_normal_field(imagining, field, mean, precision);
+    nk_draw_normal_field(predictive, field, mean, precision);
     NK_LANES (lane, lanes) {
         double sd = precision[lane] + 0 * mean[lane];
         bool valid = sd >= DBL_MIN && sd < INFINITY;
@@ -131,12 +131,12 @@ NESTOR_INLINE void nk_add_normal_field(NkImagining *imagining, const NkOutcomeKi
         log_precision[lane] = valid ? (float)-nestor_fast_log(sd) : -INFINITY;
     }
     if (alone && limit[0] == -INFINITY && limit[1] == INFINITY)
-        nk_try_grid(imagining, mean, precision);
+        nk_try_grid(predictive, mean, precision);
     nk_sync();
     int first_at_limit[2] = {-1, -1};
-    for (int k = 0; k < imagining->outcomes; k++) {
-        double value = imagining->drawn_value[k];
-        float *row = nk_outcome_row(imagining, k);
+    for (int k = 0; k < predictive->outcomes; k++) {
+        double value = predictive->drawn_value[k];
+        float *row = nk_outcome_row(predictive, k);
         if (!(value <= limit[0] || value >= limit[1])) {
             NK_LANES (lane, lanes) {
                 float z = (float)((value - mean[lane]) * precision[lane]);
@@ -145,14 +145,14 @@ NESTOR_INLINE void nk_add_normal_field(NkImagining *imagining, const NkOutcomeKi
             continue;
         }
         int side = value >= limit[1];
-        float *tail = NK_ROW(imagining->row, 1 + side, lanes);
+        float *tail = NK_ROW(predictive->row, 1 + side, lanes);
         if (first_at_limit[side] < 0) {
             first_at_limit[side] = k;
             nk_log_tails(mean, precision, limit[side], 2 * side - 1, tail, lanes);
         } else if (alone) {
             if (nk_is_leader()) {
-                imagining->weight[first_at_limit[side]] += 1;
-                imagining->weight[k] = 0;
+                predictive->weight[first_at_limit[side]] += 1;
+                predictive->weight[k] = 0;
             }
             continue;
         }
@@ -164,14 +164,14 @@ NESTOR_INLINE void nk_add_normal_field(NkImagining *imagining, const NkOutcomeKi
 
 /* `is_first` if the log-likelihoods hold nothing yet. Returns false, and adds nothing, unless the
  * outcome is of that kind for every particle. */
-NESTOR_NOINLINE bool nk_imagine_normal(NkImagining *imagining, const NkOutcomeKind *kind, int depth,
-                                       bool is_first) {
-    if (!nk_locate_outcomes(imagining, kind))
+NESTOR_NOINLINE bool nk_add_normal_outcomes(NkPredictive *predictive, const NkOutcomeKind *kind,
+                                            int depth, bool is_first) {
+    if (!nk_locate_outcomes(predictive, kind))
         return false;
     for (int field = 0; field < NK_OBSERVED_SIZE; field++) {
         if (kind->is_sampled.field[field] == 0)
             continue;
-        nk_add_normal_field(imagining, kind, field, depth == 1 && kind->sampled == 1, is_first);
+        nk_add_normal_field(predictive, kind, field, depth == 1 && kind->sampled == 1, is_first);
         is_first = false;
     }
     return true;

@@ -8,11 +8,15 @@
 #include "kernel/design/inner_filter.h"
 #include "kernel/lookahead/lookahead_args.h"
 
-/* Fresh starts that are tried for an observation that no particle explains. */
+/* Restarts from the prior that are tried for an observation that no particle explains. */
 enum { NK_MAX_RESTARTS = 8 };
 
-/* A fresh start replaces the set if its mean log posterior is this much higher. */
+/* A restart replaces the set if its mean log posterior is this much higher. */
 #define NK_RESTART_MARGIN 3.0
+
+/* An observation is an outlier if it lowers the mean log posterior by this much, and as much again
+ * for each field. That is about 12 sds for one field, and no choice of units explains it. */
+#define NK_OUTLIER_DROP 36.0
 
 /* Conditions the set on the update's last step. Returns the realised information, or NaN if no
  * particle explains the observation. */
@@ -39,7 +43,7 @@ NESTOR_INLINE double nk_mean_log_posterior(NkParticleSet set) {
 
 /* Conditions update->set, from the prior, on all the steps so far. Returns whether it explains
  * them. */
-NESTOR_INLINE bool nk_start_afresh(NkInnerUpdate *update, int attempt) {
+NESTOR_INLINE bool nk_restart(NkInnerUpdate *update, int attempt) {
     nk_inner_from_prior(update, &update->stream);
     if (NK_UNKNOWNS > 0)
         return nk_condition_on_episode(update, nk_steps_together(update, attempt)) == NK_EXPLAINED;
@@ -58,21 +62,40 @@ NESTOR_INLINE bool nk_start_afresh(NkInnerUpdate *update, int attempt) {
 NESTOR_NOINLINE bool nk_recover(const NkPosteriorArgs *args, const NkInnerUpdate *update,
                                 bool explained) {
     int replicas = nk_replicas(update->scratch);
-    NkInnerUpdate fresh = *update;
-    fresh.first = NK_FIRST_OBSERVED;
-    fresh.set = nk_replicated_set(args->spare_sets, nk_team_index(), update->set.size, replicas);
+    NkInnerUpdate restarted = *update;
+    restarted.first = NK_FIRST_OBSERVED;
+    restarted.set =
+        nk_replicated_set(args->spare_sets, nk_team_index(), update->set.size, replicas);
     double to_beat = explained ? nk_mean_log_posterior(update->set) + NK_RESTART_MARGIN : -INFINITY;
     for (int attempt = 0; attempt < (explained ? 1 : NK_MAX_RESTARTS); attempt++) {
-        if (!nk_start_afresh(&fresh, attempt) || nk_mean_log_posterior(fresh.set) < to_beat)
+        if (!nk_restart(&restarted, attempt) || nk_mean_log_posterior(restarted.set) < to_beat)
             continue;
         nk_sync();
         for (size_t i = 0; i < nk_inner_set_length(NK_HIDDEN_SIZE * replicas, NK_UNKNOWNS, 1); i++)
-            nk_copy(NK_ROW(update->set.state, i, fresh.set.size),
-                    NK_ROW(fresh.set.state, i, fresh.set.size), fresh.set.size);
+            nk_copy(NK_ROW(update->set.state, i, restarted.set.size),
+                    NK_ROW(restarted.set.state, i, restarted.set.size), restarted.set.size);
         nk_sync();
         return true;
     }
     return explained;
+}
+
+/* The first field that has a value though no particle sets it under the action, or -1. Without a
+ * hidden state, the likelihood would ignore it. */
+NESTOR_NOINLINE int nk_unmeasured_field(const NkInnerUpdate *update) {
+    const double *given = nk_observation(&update->model->paths, update->row, update->last);
+    NkBlockInputs inputs = nk_observation_inputs(update->model, update->row, update->last);
+    int field = 0;
+    for (int lane = 0; lane < update->set.size && field < NK_OBSERVED_SIZE; lane++) {
+        NkParameters parameters = nk_inner_parameters(&update->model->problem, update->set, lane);
+        NkCall call = {NK_OBSERVE, update->last, &inputs, &parameters};
+        NkTrace trace;
+        nk_trace(&call, NULL, given, &trace);
+        while (field < NK_OBSERVED_SIZE &&
+               (given[field] != given[field] || nk_is_unset(trace.fields[field]) == 0))
+            field++;
+    }
+    return field < NK_OBSERVED_SIZE ? field : -1;
 }
 
 NESTOR_INLINE void nk_posterior_step(const NkPosteriorArgs *args, int row) {
@@ -85,12 +108,19 @@ NESTOR_INLINE void nk_posterior_step(const NkPosteriorArgs *args, int row) {
     if (filter->model.step == 0)
         nk_inner_filter_start(filter, &update);
     bool observed = nk_is_observed(&filter->model.problem, filter->model.step);
+    NkObservationCheck check = {-1, false, false};
+    if (NK_HAS_OBSERVE && NK_HIDDEN_SIZE == 0 && observed)
+        check.unmeasured = nk_unmeasured_field(&update);
+    double before = NK_UNKNOWNS > 0 ? nk_mean_log_posterior(update.set) : 0;
     double realised = observed || NK_HIDDEN_SIZE > 0 ? nk_posterior_update(&update) : 0;
     bool explained = realised == realised;
     if (!explained || (NK_UNKNOWNS > 0 && realised > log((double)update.set.size)))
         explained = nk_recover(args, &update, explained);
+    check.unexplained = !explained;
+    check.outlier = NK_UNKNOWNS > 0 && before - nk_mean_log_posterior(update.set) >
+                                           NK_OUTLIER_DROP * (1 + NK_OBSERVED_SIZE);
     if (nk_is_leader())
-        args->unexplained[row] = !explained;
+        args->check[row] = check;
 }
 
 #endif

@@ -194,7 +194,7 @@ NK_HOT void nk_reward_plans(const NkRollouts *original, const NkRolloutPass *sha
     }
 }
 
-/* As nk_slew. */
+/* Takes the slew penalty of step k from each plan's return. */
 NESTOR_INLINE void nk_charge_slew(const NkRollouts *rollouts, int k, double price) {
     const NkLookahead *lookahead = rollouts->lookahead;
     for (int i = 0; i < NK_ACTION_SIZE; i++) {

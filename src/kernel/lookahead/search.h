@@ -7,7 +7,7 @@
 #include "kernel/lookahead/utility.h"
 
 typedef struct {
-    NkImagining *imagining;
+    NkPredictive *predictive;
     const NkLookahead *lookahead;
     int depth, length; /* of a plan, in steps and in levels */
     int size;          /* of the population so far */
@@ -27,8 +27,8 @@ NESTOR_INLINE double nk_uniform_at(uint64_t seed, int index) {
 
 /* Puts the trial in its place in the population, instead of member `replaced`, if it is better. */
 NESTOR_NOINLINE void nk_consider_trial(NkSearch *search, int replaced) {
-    nk_write_plan(search->lookahead, search->imagining->update.row, search->trial, search->depth);
-    double utility = nk_plan_utility(search->imagining, search->depth, true);
+    nk_write_plan(search->lookahead, search->predictive->update.row, search->trial, search->depth);
+    double utility = nk_plan_utility(search->predictive, search->depth, true);
     if (replaced < search->size && !(utility > search->utility[replaced]))
         return;
     search->size += replaced == search->size;
@@ -48,7 +48,7 @@ NESTOR_NOINLINE void nk_consider_trial(NkSearch *search, int replaced) {
 }
 
 NESTOR_INLINE void nk_consider_start(NkSearch *search) {
-    int population = search->imagining->args->population;
+    int population = search->predictive->args->population;
     nk_consider_trial(search, search->size < population ? search->size : population - 1);
 }
 
@@ -66,7 +66,7 @@ NESTOR_INLINE bool nk_try_all_plans(NkSearch *search) {
     double count = 1;
     for (int i = 0; i < search->length; i++)
         count *= nk_action_values(space->range[i % NK_ACTION_SIZE]);
-    if (count > search->imagining->args->candidates)
+    if (count > search->predictive->args->candidates)
         return false;
     for (int index = 0; index < (int)count; index++) {
         for (int i = 0, rest = index; nk_is_leader() && i < search->length; i++) {
@@ -86,8 +86,8 @@ NESTOR_INLINE bool nk_try_all_plans(NkSearch *search) {
 NESTOR_INLINE double nk_random_level(NkActionRange range, uint64_t word) {
     if (range.scale == NK_UNBOUNDED)
         return nestor_normal_from_bits(word);
-    double reach = range.options > 0 ? 1 : 1.25;
-    return nk_clamp_level(range, reach * (2 * nestor_uniform64(word) - 1));
+    double half_width = range.options > 0 ? 1 : 1.25;
+    return nk_clamp_level(range, half_width * (2 * nestor_uniform64(word) - 1));
 }
 
 /* A random plan, which holds each action for a random time. */
@@ -109,13 +109,13 @@ NESTOR_INLINE void nk_propose_random(NkSearch *search) {
 NESTOR_INLINE double nk_past_level(const NkSearch *search, int back, int action) {
     const NkModelArgs *model = &search->lookahead->model;
     const double *taken =
-        nk_action(&model->paths, search->imagining->update.row, model->step - 1 - back);
+        nk_action(&model->paths, search->predictive->update.row, model->step - 1 - back);
     return nk_level_of(&search->lookahead->space, action, taken[action]);
 }
 
 NESTOR_INLINE void nk_try_starts(NkSearch *search, int starts) {
     const NkLookahead *lookahead = search->lookahead;
-    int row = search->imagining->update.row;
+    int row = search->predictive->update.row;
     int step = lookahead->model.step;
     int earlier = search->depth > 1 ? (step > 0) : step < starts / 2 ? step : starts / 2;
     for (int start = 0; start < starts; start++) {
@@ -150,7 +150,7 @@ NESTOR_INLINE void nk_propose_difference(NkSearch *search, int parent, int among
     }
 }
 
-/* A normal step in some of the levels. An unordered choice is drawn afresh instead. */
+/* A normal step in some of the levels. An unordered choice is drawn again instead. */
 NESTOR_INLINE void nk_propose_step(NkSearch *search, int parent, double scale) {
     uint64_t seed = nestor_splitmix(&search->sequence);
     int surely = (int)(nk_search_uniform(search) * search->length);
@@ -159,8 +159,8 @@ NESTOR_INLINE void nk_propose_step(NkSearch *search, int parent, double scale) {
         NkActionRange range = search->lookahead->space.range[i % NK_ACTION_SIZE];
         double level = NK_CELL(search->plans, parent, search->length, i);
         uint64_t word = nk_splitmix_at(seed, i);
-        double least = range.options > 0 ? 2.0 / range.options : 0;
-        double moved = level + nestor_max(scale, least) * nestor_normal_from_bits(word);
+        double min_scale = range.options > 0 ? 2.0 / range.options : 0;
+        double moved = level + nestor_max(scale, min_scale) * nestor_normal_from_bits(word);
         if (range.kind == NK_CHOICES)
             moved = i == surely || nk_uniform_at(seed, -1 - i) < scale
                         ? nk_random_level(range, word)
@@ -204,14 +204,14 @@ NESTOR_INLINE void nk_refine(NkSearch *search, int trials) {
 }
 
 /* Leaves the best plan in the paths and in the kept plan. */
-NESTOR_INLINE void nk_search(NkImagining *imagining, uint64_t seed) {
-    const NkDesignLookaheadArgs *args = imagining->args;
+NESTOR_INLINE void nk_search(NkPredictive *predictive, uint64_t seed) {
+    const NkDesignLookaheadArgs *args = predictive->args;
     const NkLookahead *lookahead = &args->lookahead;
-    int row = imagining->update.row;
+    int row = predictive->update.row;
     int depth = nk_plan_depth(lookahead);
     int length = depth * NK_ACTION_SIZE;
-    double *trial = imagining->population + args->population;
-    NkSearch search = {imagining,      lookahead, depth, length, 0, imagining->population,
+    double *trial = predictive->population + args->population;
+    NkSearch search = {predictive,     lookahead, depth, length, 0, predictive->population,
                        trial + length, trial,     seed};
     nk_shift_plan(lookahead, row);
     if (!nk_try_all_plans(&search)) {

@@ -87,6 +87,13 @@ Status command_simulate(Arena *arena, const NestorOptions *options, Summary *sum
     TRY(run_open(arena, options, may_believe ? PREFER_BOTH : PREFER_VALUE, &run));
     TRY(episode_table_check(&run.problem));
     TRY(policy ? policy_bind(&run, options->policy, &stored) : STATUS_OK);
+    /* With every parameter known, lookahead has no design to seek. */
+    if (stored.candidates.winner == POLICY_LOOKAHEAD && stored.candidates.fixed &&
+        run.problem.unknowns == 0 && !run.model.block_line[NK_REWARD]) {
+        stored.candidates.winner = stored.candidates.best_without_model;
+        progress_note("%s: lookahead needs priors, so this is its %s policy", options->policy,
+                      policy_kind_names[stored.candidates.winner]);
+    }
     bool looks_ahead = stored.candidates.winner == POLICY_LOOKAHEAD;
     PolicySession session = {.run = &run};
     TRY(looks_ahead ? policy_session_open(&run, &session) : STATUS_OK);

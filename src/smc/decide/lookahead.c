@@ -28,8 +28,8 @@ static int replicas_of(const Problem *problem, const LookaheadSettings *settings
     return settings->random_state && problem->unknowns > 0 ? REPLICAS : 1;
 }
 
-static int or_default(int given, double usual) {
-    return given > 0 ? given : (int)usual;
+static int or_default(int given, double otherwise) {
+    return given > 0 ? given : (int)otherwise;
 }
 
 LookaheadSizes lookahead_complete_sizes(const Problem *problem, const LookaheadSettings *settings) {
@@ -74,7 +74,7 @@ static NkPosteriorArgs posterior_create(Memory *memory, const Problem *problem, 
                    .sets = DEVICE_ARRAY(memory, double, max_rows, length),
                    .replay_state = inner_filter_replay_scratch(memory, problem, &scratch)},
         .spare_sets = DEVICE_SCRATCH(memory, double, scratch.teams, length),
-        .unexplained = DEVICE_ARRAY(memory, int, 1, max_rows)};
+        .check = DEVICE_ARRAY(memory, NkObservationCheck, 1, max_rows)};
 }
 
 static NkDesignLookaheadArgs design_create(Memory *memory, const Problem *problem,
@@ -85,6 +85,7 @@ static NkDesignLookaheadArgs design_create(Memory *memory, const Problem *proble
         .criterion = settings->goal == GOAL_VARIANCE ? NK_SEEK_VARIANCE
                      : settings->features.count > 0  ? NK_SEEK_DETERMINANT
                                                      : NK_SEEK_INFORMATION,
+        .reported = problem_has_nuisance(problem) ? NK_SEEK_DETERMINANT : NK_SEEK_INFORMATION,
         .use_model_reward = settings->goal == GOAL_BOTH,
         .features = settings->features.count,
         .feature = features_upload(memory, settings->features),

@@ -80,8 +80,9 @@ static Extent extent_of(const Panel *panel) {
     for (const Series *series = panel->series; series < panel->series + panel->count; series++) {
         for (size_t i = 0; i < series->count; i++) {
             double y = plot_array_at(series->y, i);
-            extent = (Extent){fmin(extent.low, y), fmax(extent.high, y),
-                              extent.whole && !(y > floor(y))};
+            if (!isnan(y))
+                extent = (Extent){fmin(extent.low, y), fmax(extent.high, y),
+                                  extent.whole && y == floor(y)};
         }
     }
     return extent;
@@ -143,9 +144,20 @@ static void put_marker_style(FILE *script, const Panel *panel, int index) {
             row > 0 ? (row + 1) / (3.0 * panel->count) : 0, row > 0 ? "0.5" : "1");
 }
 
+/* Whether a value lies between two gaps, where a line would not show it. */
+static bool has_isolated_point(const Series *series) {
+    for (size_t i = 0; i < series->count; i++)
+        if (!isnan(plot_array_at(series->y, i)) &&
+            (i == 0 || isnan(plot_array_at(series->y, i - 1))) &&
+            (i + 1 == series->count || isnan(plot_array_at(series->y, i + 1))))
+            return true;
+    return false;
+}
+
 static void put_style(FILE *script, const Series *series) {
     const char *line = series->stepped               ? "steps"
                        : series->mark == MARK_DASHES ? "lines dt 2"
+                       : has_isolated_point(series)  ? "linespoints pt 7 ps 0.4"
                                                      : "lines";
     const char *style = series->mark == MARK_BAND
                             ? "filledcurves fs transparent solid 0.25 noborder"

@@ -1,6 +1,6 @@
-/* A sample of one trajectory's belief, and the outcomes of a plan that it imagines. */
-#ifndef NK_LOOKAHEAD_IMAGINING_H
-#define NK_LOOKAHEAD_IMAGINING_H
+/* A sample of one trajectory's belief, and the outcomes of a plan that it predicts. */
+#ifndef NK_LOOKAHEAD_PREDICTIVE_H
+#define NK_LOOKAHEAD_PREDICTIVE_H
 
 #include "kernel/design/belief.h"
 #include "kernel/lookahead/plan.h"
@@ -10,7 +10,7 @@
 typedef struct {
     const NkDesignLookaheadArgs *args;
     NkCriterion criterion;
-    NkInnerUpdate update; /* of the sample, at the step that is being imagined */
+    NkInnerUpdate update; /* of the sample, at the step that is being simulated */
     NkParticleSet drawn;  /* the sample before any plan has moved it */
     int particles;
     uint64_t seed; /* the same for every plan, so that all share their random numbers */
@@ -28,63 +28,64 @@ typedef struct {
     double *feature;             /* [features][lanes] centred */
     double *covariance;          /* [2][features][features] now, and as expected; then [features] */
     double *population;          /* see search.h */
-} NkImagining;
+} NkPredictive;
 
 NESTOR_INLINE double *nk_carve(double **next, size_t length) {
     *next += length;
     return *next - length;
 }
 
-NESTOR_INLINE void nk_lay_out_workspace(NkImagining *imagining) {
-    const NkDesignLookaheadArgs *args = imagining->args;
+NESTOR_INLINE void nk_lay_out_workspace(NkPredictive *predictive) {
+    const NkDesignLookaheadArgs *args = predictive->args;
     NkDesignSizes size = {(size_t)args->scratch.particles,
                           (size_t)args->outcomes,
                           NK_OBSERVED_SIZE,
                           (size_t)args->features,
                           (size_t)args->population,
                           (size_t)args->lookahead.depth * NK_ACTION_SIZE};
-    imagining->row =
+    predictive->row =
         NK_ROW(args->log_likelihood, nk_team_index(), (size.outcomes + 3) * size.lanes);
-    imagining->log_likelihood = imagining->row + 3 * size.lanes;
+    predictive->log_likelihood = predictive->row + 3 * size.lanes;
     double *next = NK_ROW(args->workspace, nk_team_index(), nk_design_workspace_length(size));
-    imagining->mean = nk_carve(&next, size.observed * size.lanes);
-    imagining->sd = nk_carve(&next, size.observed * size.lanes);
-    imagining->alive = nk_carve(&next, size.lanes);
-    imagining->feature = nk_carve(&next, size.features * size.lanes);
-    imagining->weight = nk_carve(&next, size.outcomes);
-    imagining->ended_at = nk_carve(&next, size.outcomes);
-    imagining->noise = nk_carve(&next, size.outcomes);
-    imagining->drawn_value = nk_carve(&next, size.outcomes);
-    imagining->observation = nk_carve(&next, size.observed * size.outcomes);
-    imagining->covariance = nk_carve(&next, size.features * (2 * size.features + 1));
-    imagining->population = next;
+    predictive->mean = nk_carve(&next, size.observed * size.lanes);
+    predictive->sd = nk_carve(&next, size.observed * size.lanes);
+    predictive->alive = nk_carve(&next, size.lanes);
+    predictive->feature = nk_carve(&next, size.features * size.lanes);
+    predictive->weight = nk_carve(&next, size.outcomes);
+    predictive->ended_at = nk_carve(&next, size.outcomes);
+    predictive->noise = nk_carve(&next, size.outcomes);
+    predictive->drawn_value = nk_carve(&next, size.outcomes);
+    predictive->observation = nk_carve(&next, size.observed * size.outcomes);
+    predictive->covariance = nk_carve(&next, size.features * (2 * size.features + 1));
+    predictive->population = next;
 }
 
-NESTOR_INLINE int nk_sample_lanes(const NkImagining *imagining) {
-    return imagining->update.set.size & -NK_VECTOR;
+NESTOR_INLINE int nk_sample_lanes(const NkPredictive *predictive) {
+    return predictive->update.set.size & -NK_VECTOR;
 }
 
 /* Draws an equally weighted sample of `particles` from the belief. Neighbours in the belief are
  * often copies of one particle, so the lanes that give the outcomes are spread over all of it. */
-NESTOR_NOINLINE void nk_draw_sample(NkImagining *imagining, int particles, NestorStream *stream) {
-    const NkDesignLookaheadArgs *args = imagining->args;
-    NkParticleSet belief = nk_belief_of(&args->lookahead, imagining->update.row);
+NESTOR_NOINLINE void nk_draw_sample(NkPredictive *predictive, int particles, NestorStream *stream) {
+    const NkDesignLookaheadArgs *args = predictive->args;
+    NkParticleSet belief = nk_belief_of(&args->lookahead, predictive->update.row);
     int lanes = particles * args->sample_replicas;
     double *memory =
         NK_ROW(args->samples, 2 * nk_team_index(),
                nk_inner_set_length(NK_HIDDEN_SIZE, NK_UNKNOWNS, args->scratch.particles));
-    NkParticleSet drawn = imagining->drawn = nk_inner_set(memory, 0, lanes);
-    NkParticleSet moved = imagining->update.set = drawn;
-    moved.state = imagining->update.set.state = nk_inner_set(memory, 1, lanes).state;
-    imagining->particles = particles;
-    imagining->seed = nestor_random_seed(stream);
-    int *ancestor = imagining->update.scratch->ancestor;
+    NkParticleSet drawn = predictive->drawn = nk_inner_set(memory, 0, lanes);
+    NkParticleSet moved = predictive->update.set = drawn;
+    moved.state = predictive->update.set.state = nk_inner_set(memory, 1, lanes).state;
+    predictive->particles = particles;
+    predictive->seed = nestor_random_seed(stream);
+    int *ancestor = predictive->update.scratch->ancestor;
     nk_systematic_resample(belief.weight, belief.size, nestor_random_uniform(stream), ancestor,
                            particles);
+    int shift = (int)(nestor_random_uniform(stream) * particles);
     NK_SCALAR_LANES (lane, lanes) {
         int j = lane % particles;
-        int source =
-            ancestor[j % args->outcomes * (particles / args->outcomes) + j / args->outcomes];
+        int spread = j % args->outcomes * (particles / args->outcomes) + j / args->outcomes;
+        int source = ancestor[(spread + shift) % particles];
         int replica = lane / particles * (args->lookahead.replicas / args->sample_replicas);
         for (int i = 0; i < NK_HIDDEN_SIZE; i++)
             NK_CELL(moved.state, i, lanes, lane) = NK_CELL(drawn.state, i, lanes, lane) =
@@ -99,21 +100,21 @@ NESTOR_NOINLINE void nk_draw_sample(NkImagining *imagining, int particles, Nesto
     nk_sync();
 }
 
-/* The random numbers of one outcome at the step that is being imagined. */
-NESTOR_INLINE NestorStream nk_outcome_stream(const NkImagining *imagining, int outcome) {
-    return nk_splitmix_stream(nk_splitmix_at(imagining->seed, imagining->update.last), outcome);
+/* The random numbers of one outcome at the step that is being simulated. */
+NESTOR_INLINE NestorStream nk_outcome_stream(const NkPredictive *predictive, int outcome) {
+    return nk_splitmix_stream(nk_splitmix_at(predictive->seed, predictive->update.last), outcome);
 }
 
 /* Simulates the step's observation from a lane. With `follows`, a seen state starts from that
  * lane's own outcome at the step before. */
-NESTOR_NOINLINE void nk_trace_outcome(const NkImagining *imagining, int lane, bool follows,
+NESTOR_NOINLINE void nk_trace_outcome(const NkPredictive *predictive, int lane, bool follows,
                                       NestorStream stream, NkTrace *trace) {
-    const NkInnerUpdate *update = &imagining->update;
+    const NkInnerUpdate *update = &predictive->update;
     NkParameters parameters = nk_inner_parameters(&update->model->problem, update->set, lane);
     NkBlockInputs shared = nk_observation_inputs(update->model, update->row, update->last);
     NkBlockInputs inputs = nk_particle_inputs(&shared, update->set, lane);
     for (int i = 0; !NK_HAS_OBSERVE && follows && i < NK_STATE_SIZE; i++)
-        inputs.state[i] = NK_CELL(imagining->observation, i, imagining->args->outcomes, lane) *
+        inputs.state[i] = NK_CELL(predictive->observation, i, predictive->args->outcomes, lane) *
                           update->model->problem.carry_over[i];
     NkCall call = {nk_observation_block(1), update->last, &inputs, &parameters};
     nk_trace(&call, &stream, NULL, trace);
@@ -141,11 +142,11 @@ NESTOR_INLINE void nk_note_field(NkOutcomeKind *kind, int field, NestorDistribut
     kind->high.field[field] = censored ? distribution.high : 0;
 }
 
-NESTOR_NOINLINE NkOutcomeKind nk_outcome_kind(const NkImagining *imagining) {
+NESTOR_NOINLINE NkOutcomeKind nk_outcome_kind(const NkPredictive *predictive) {
     NkOutcomeKind kind = NK_ZEROED;
     kind.normal = !NK_HAS_DONE;
     NkTrace trace;
-    nk_trace_outcome(imagining, 0, false, nk_outcome_stream(imagining, 0), &trace);
+    nk_trace_outcome(predictive, 0, false, nk_outcome_stream(predictive, 0), &trace);
     for (int i = 0; i < NK_OBSERVED_SIZE; i++) {
         kind.example.field[i] = trace.fields[i];
         if (trace.site[i].line)
@@ -153,7 +154,7 @@ NESTOR_NOINLINE NkOutcomeKind nk_outcome_kind(const NkImagining *imagining) {
     }
     if (kind.sampled > 1 && kind.normal) {
         NkTrace other;
-        nk_trace_outcome(imagining, 0, false, nk_outcome_stream(imagining, 1), &other);
+        nk_trace_outcome(predictive, 0, false, nk_outcome_stream(predictive, 1), &other);
         for (int i = 0; i < NK_OBSERVED_SIZE; i++)
             kind.normal &=
                 trace.site[i].line == other.site[i].line &&
@@ -164,13 +165,13 @@ NESTOR_NOINLINE NkOutcomeKind nk_outcome_kind(const NkImagining *imagining) {
         return kind;
     NestorSupport support = nestor_traits(trace.site[kind.field].distribution).support;
     double values = support.high - support.low + 1;
-    kind.values = support.discrete && values <= imagining->args->outcomes ? (int)values : 0;
+    kind.values = support.discrete && values <= predictive->args->outcomes ? (int)values : 0;
     kind.first_value = support.low;
     return kind;
 }
 
-NESTOR_INLINE float *nk_outcome_row(const NkImagining *imagining, int outcome) {
-    return NK_ROW(imagining->log_likelihood, outcome, nk_sample_lanes(imagining));
+NESTOR_INLINE float *nk_outcome_row(const NkPredictive *predictive, int outcome) {
+    return NK_ROW(predictive->log_likelihood, outcome, nk_sample_lanes(predictive));
 }
 
 #endif
