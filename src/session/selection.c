@@ -9,7 +9,7 @@
 /* A policy gets GROWTH times the episodes while its place is in doubt. Those of lookahead cost the
  * most, so it starts with the fewest, and ends where the trained policies start. */
 enum { FIRST_EPISODES = 16, GROWTH = 4, PILOT_EPISODES = 256, RANDOM_EPISODES = 64 };
-enum { MAX_VARIANTS = 2 };
+enum { MAX_VARIANTS = 2, SHORT_PLAN = 12 };
 
 /* The fixed design first trains for this share of the iterations. It trains in full unless it is
  * then behind by this share of what the best candidate gains over random actions. */
@@ -57,25 +57,22 @@ static bool is_ahead(const Trial *first, const Trial *second, double standard_er
     return gap.mean > standard_errors * gap.standard_error;
 }
 
-/* Sets the sizes that are worth trying, cheapest first, and returns their number. */
+/* Sets the sizes that are worth trying, cheapest first, and returns their number. A size that the
+ * user has set holds in both. */
 static int list_variants(const PolicySession *session, LookaheadSizes *sizes) {
     const Run *run = session->run;
-    LookaheadSizes given = run->settings.train.lookahead;
-    LookaheadSizes defaults = policy_session_lookahead(session, run->arena, given).lookahead->sizes;
-    sizes[0] = sizes[1] = defaults;
-    if (run->settings.train.objective != GOAL_REWARD) {
-        sizes[0] = given;
-        sizes[0].depth = given.depth > 0 ? given.depth : 1;
-        sizes[0] = policy_session_lookahead(session, run->arena, sizes[0]).lookahead->sizes;
-        return sizes[0].depth < defaults.depth ? 2 : 1;
-    }
-    /* Few scenarios leave more plans to try, but may overlook a risk. */
-    if (given.scenarios > 0 || defaults.scenarios >= LOOKAHEAD_SCENARIOS ||
-        !run->model.has_state_noise)
-        return 1;
-    given.scenarios = LOOKAHEAD_SCENARIOS;
-    sizes[1] = policy_session_lookahead(session, run->arena, given).lookahead->sizes;
-    return 2;
+    LookaheadSizes variant[MAX_VARIANTS] = {{0}};
+    LookaheadSizes defaults =
+        policy_session_lookahead(session, run->arena, variant[0]).lookahead->sizes;
+    if (run->settings.train.objective != GOAL_REWARD)
+        variant[0].depth = 1;
+    else if (defaults.scenarios >= LOOKAHEAD_SCENARIOS)
+        variant[0].depth = SHORT_PLAN; /* a long plan's noise can hide what its first action does */
+    else if (run->model.has_state_noise)
+        variant[1].scenarios = LOOKAHEAD_SCENARIOS; /* few scenarios may overlook a risk */
+    for (int i = 0; i < MAX_VARIANTS; i++)
+        sizes[i] = policy_session_lookahead(session, run->arena, variant[i]).lookahead->sizes;
+    return sizes[0].depth < sizes[1].depth || sizes[0].scenarios < sizes[1].scenarios ? 2 : 1;
 }
 
 /* Runs more episodes of each variant that is neither clearly the best nor clearly not. `rival` may

@@ -47,7 +47,9 @@ LookaheadSizes lookahead_complete_sizes(const Problem *problem, const LookaheadS
     sizes.particles = or_default(sizes.particles, particles * fmax(problem->unknowns / 8.0, 1));
     sizes.particles = (sizes.particles + NK_VECTOR - 1) & -NK_VECTOR;
     double levels = (double)sizes.depth * problem->actions.table.size;
-    int scenarios = problem->model->has_state_noise && has_feedback(problem, PLANS) ? 2 : 1;
+    int scenarios = !problem->model->has_state_noise ? 1
+                    : has_feedback(problem, PLANS)   ? 2
+                                                     : LOOKAHEAD_SCENARIOS;
     sizes.scenarios =
         or_default(sizes.scenarios, has_belief(problem) ? LOOKAHEAD_SCENARIOS : scenarios);
     if (control)
