@@ -73,7 +73,7 @@ Status run_loop_run(const Run *run, const Resumable *resumable, bool extensible,
         TRY(checkpoint_resume(run, resumable, loop->output, extensible, loop->earlier_iterations));
     loop->resumed_from = resumable->progress(resumable->self);
     if (loop->resumed_from > 0)
-        progress_note("resuming from %s", progress_text(run->arena, resumable));
+        progress_note("%s: resuming from %s", loop->label, progress_text(run->arena, resumable));
     Progress progress =
         progress_start(loop->label, (int)(loop->resumed_from * PROGRESS_RESOLUTION));
     double started = progress.started;

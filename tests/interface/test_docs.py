@@ -53,7 +53,7 @@ PLACEHOLDERS = {
 
 # Files that a page's commands must leave, beyond each doing something.
 RESULTS = {
-    "README.md": ["pendulum.train.h5", "pendulum.evaluate.h5", "pendulum.fit.h5"],
+    "README.md": [f"source-location.{command}.h5" for command in ("train", "evaluate", "fit")],
     "tutorial.md": ["patient.csv", "policy.o", "second.h5"],
     "pdes.md": ["burgers.solve.h5"],
     "slurm.md": ["strong/nodes-8.json"],

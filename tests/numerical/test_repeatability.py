@@ -96,7 +96,9 @@ def test_auto_resumes_within_the_training_of_its_fixed_design():
     nestor(f"{run} -o whole.h5")
     status, _ = interrupt(run, "parts.h5", signal.SIGUSR1, checkpoint="parts.h5.static.checkpoint")
     assert status == 75
-    assert nestor(f"{run} -o parts.h5", ranks=2).stderr.count("resuming from") == 2
+    notes = nestor(f"{run} -o parts.h5", ranks=2).stderr
+    assert "training: resuming from iteration 1200" in notes
+    assert "training a fixed design: resuming from" in notes
     assert_same_result("whole.h5", "parts.h5")
     assert not list(Path().glob("*.checkpoint"))
 
