@@ -76,6 +76,14 @@ size_t problem_inner_set_length(const Problem *problem, InnerSetSize size) {
                                size.particles);
 }
 
+InnerSetView problem_view_inner_set(const Problem *problem, InnerSetSize size, const double *set) {
+    InnerSetView view = {.state = set};
+    view.unconstrained = NK_ROW(set, size.replicas * problem_hidden_size(problem), size.particles);
+    view.value = NK_ROW(view.unconstrained, problem->unknowns, size.particles);
+    view.weight = set + problem_inner_set_length(problem, size) - size.particles;
+    return view;
+}
+
 static const char *kernel_group_defines(Arena *arena, unsigned kernels) {
     const char *flags = "";
     const char *wanted = "";

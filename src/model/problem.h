@@ -99,6 +99,15 @@ typedef struct {
 
 size_t problem_inner_set_length(const Problem *problem, InnerSetSize size);
 
+/* The arrays of an inner particle set that is in the host's memory. */
+typedef struct {
+    const double *state;                 /* [replicas][hidden fields][particles] */
+    const double *unconstrained, *value; /* each [unknowns][particles] */
+    const double *weight;                /* [particles] */
+} InnerSetView;
+
+InnerSetView problem_view_inner_set(const Problem *problem, InnerSetSize size, const double *set);
+
 /* The text of model_shape.h, which holds the kernels' compile-time constants. The kernels depend on
  * the model, on which parameters are unknown and on the priors' families; every number of the run
  * file is passed in at run time. */

@@ -2,19 +2,20 @@
 
 #include "base/doubles.h"
 #include "base/progress.h"
-#include "base/sorting.h"
+#include "base/statistics.h"
 #include "io/csv/episode_table.h"
 #include "model/fault.h"
 #include "numerics/transforms.h"
 #include "session/policy_session.h"
 #include "session/run_reader.h"
 
-static size_t belief_length(const NestorActor *actor) {
+static InnerSetSize belief_size(const NestorActor *actor) {
     const NkInnerFilterArgs *filter = &actor->lookahead->posterior.filter;
-    return filter->sets ? problem_inner_set_length(
-                              &actor->run.problem,
-                              (InnerSetSize){filter->particles, filter->scratch.replicas})
-                        : 0;
+    return (InnerSetSize){filter->particles, filter->scratch.replicas};
+}
+
+static size_t belief_length(const NestorActor *actor) {
+    return problem_inner_set_length(&actor->run.problem, belief_size(actor));
 }
 
 typedef struct {
@@ -146,30 +147,28 @@ void experiment_apply(NestorActor *actor, int step, const double *applied) {
             *nk_elapsed(paths, 0, step) + action[paths->interval_action];
 }
 
-/* `entry` holds `count` values, each with the index of its particle's weight. */
-static Tree *summarise(Arena *arena, IndexedValue *entry, size_t count, const double *weight) {
+/* Overwrites the sample. */
+static Tree *summarise(Arena *arena, WeightedValue *sample, size_t size) {
+    int count = 0;
     double total = 0;
     double sum = 0;
-    for (size_t i = 0; i < count; i++) {
-        entry[i].value = weight[entry[i].index] > 0 ? entry[i].value : 0;
-        total += weight[entry[i].index];
-        sum += weight[entry[i].index] * entry[i].value;
+    for (size_t i = 0; i < size; i++) {
+        if (!(sample[i].weight > 0))
+            continue;
+        total += sample[i].weight;
+        sum += sample[i].weight * sample[i].value;
+        sample[count++] = sample[i];
     }
-    sort_indexed(entry, count);
     double mean = sum / total;
-    double variance = 0;
-    double cdf = 0;
+    double squares = 0;
+    for (int i = 0; i < count; i++)
+        squares += sample[i].weight * (sample[i].value - mean) * (sample[i].value - mean);
     double ends[2] = {NAN, NAN};
-    for (size_t i = 0; i < count; i++) {
-        double share = weight[entry[i].index] / total;
-        variance += share * (entry[i].value - mean) * (entry[i].value - mean);
-        ends[0] = cdf <= 0.025 ? entry[i].value : ends[0];
-        ends[1] = cdf < 0.975 ? entry[i].value : ends[1];
-        cdf += share;
-    }
+    if (isfinite(mean))
+        weighted_quantiles(sample, count, (const double[]){0.025, 0.975}, 2, ends);
     Tree *node = tree_new(arena, TREE_MAP, NULL);
     tree_put(arena, node, "mean", tree_number(arena, mean));
-    tree_put(arena, node, "sd", tree_number(arena, sqrt(variance)));
+    tree_put(arena, node, "sd", tree_number(arena, sqrt(squares / total)));
     tree_put(arena, node, "low", tree_number(arena, ends[0]));
     tree_put(arena, node, "high", tree_number(arena, ends[1]));
     return node;
@@ -184,29 +183,28 @@ static Tree *posterior_of(const NestorActor *actor, Arena *arena) {
     size_t size = (size_t)filter->particles;
     size_t replicas = (size_t)filter->scratch.replicas;
     int hidden = problem_hidden_size(problem);
-    const double *unconstrained = filter->sets + replicas * (size_t)hidden * size;
-    const double *weight = filter->sets + belief_length(actor) - size;
-    IndexedValue *entry = ARENA_NEW(arena, IndexedValue, size * replicas);
+    InnerSetView set = problem_view_inner_set(problem, belief_size(actor), filter->sets);
+    WeightedValue *sample = ARENA_NEW(arena, WeightedValue, size * replicas);
     Names names = problem_estimand_names(arena, problem);
     double *estimands = ARENA_NEW(arena, double, size *(size_t)names.count);
     double *point = ARENA_NEW(arena, double, problem->unknowns);
     for (size_t j = 0; j < size; j++) {
         for (int i = 0; i < problem->unknowns; i++)
-            point[i] = NK_CELL(unconstrained, i, size, j);
+            point[i] = NK_CELL(set.unconstrained, i, size, j);
         transform_estimands(problem, point, NK_ROW(estimands, j, names.count));
     }
     for (int i = 0; i < names.count; i++) {
         for (size_t j = 0; j < size; j++)
-            entry[j] = (IndexedValue){NK_CELL(estimands, j, names.count, i), j};
-        tree_put(arena, posterior, names.name[i], summarise(arena, entry, size, weight));
+            sample[j] = (WeightedValue){NK_CELL(estimands, j, names.count, i), set.weight[j]};
+        tree_put(arena, posterior, names.name[i], summarise(arena, sample, size));
     }
     for (int i = 0; i < hidden; i++) {
         for (size_t j = 0; j < size * replicas; j++)
-            entry[j] = (IndexedValue){
-                NK_CELL(filter->sets, j / size * (size_t)hidden + (size_t)i, size, j % size),
-                j % size};
+            sample[j] = (WeightedValue){
+                NK_CELL(set.state, j / size * (size_t)hidden + (size_t)i, size, j % size),
+                set.weight[j % size]};
         tree_put(arena, posterior, problem->model->state.elements.name[i],
-                 summarise(arena, entry, size * replicas, weight));
+                 summarise(arena, sample, size * replicas));
     }
     return posterior;
 }

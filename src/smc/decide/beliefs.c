@@ -1,6 +1,5 @@
 #include "smc/decide/beliefs.h"
 
-#include "base/sorting.h"
 #include "comm/comm.h"
 #include "model/fault.h"
 
@@ -30,7 +29,7 @@ Beliefs beliefs_create(Memory *memory, const Problem *problem, InnerFilterKind m
     beliefs.sets =
         HOST_ARRAY(memory, double, rows,
                    problem_inner_set_length(problem, (InnerSetSize){options.particles, 1}));
-    beliefs.pairs = HOST_ARRAY(memory, double, options.particles, 2);
+    beliefs.sample = HOST_ARRAY(memory, WeightedValue, 1, options.particles);
     size_t times = (size_t)rows * ((size_t)problem->horizon + 1);
     for (int i = 0; i < BELIEF_COLUMNS; i++)
         beliefs.column[i] = HOST_ARRAY(memory, double, times, beliefs.fields);
@@ -42,17 +41,15 @@ static void find_quantiles(const Beliefs *beliefs, const double *values, const d
                            size_t entry) {
     static const double probability[] = {
         [BELIEF_LOW] = 0.05, [BELIEF_MEDIAN] = 0.5, [BELIEF_HIGH] = 0.95};
-    int particles = beliefs->filter->args.particles;
-    for (int i = 0; i < particles; i++) {
-        NK_ROW(beliefs->pairs, i, 2)[0] = values[i];
-        NK_ROW(beliefs->pairs, i, 2)[1] = weight[i];
-    }
-    qsort(beliefs->pairs, (size_t)particles, 2 * sizeof(double), compare_doubles);
-    double cdf = 0;
-    for (int i = 0, column = BELIEF_LOW; i < particles; i++)
-        for (cdf += NK_ROW(beliefs->pairs, i, 2)[1];
-             column <= BELIEF_HIGH && cdf >= probability[column]; column++)
-            beliefs->column[column][entry] = NK_ROW(beliefs->pairs, i, 2)[0];
+    int count = 0;
+    for (int i = 0; i < beliefs->filter->args.particles; i++)
+        if (weight[i] > 0 && isfinite(values[i]))
+            beliefs->sample[count++] = (WeightedValue){values[i], weight[i]};
+    double quantile[BELIEF_TRUTH] = {NAN, NAN, NAN};
+    if (count > 0)
+        weighted_quantiles(beliefs->sample, count, probability, BELIEF_TRUTH, quantile);
+    for (int column = 0; column < BELIEF_TRUTH; column++)
+        beliefs->column[column][entry] = quantile[column];
 }
 
 static void find_probabilities(const Beliefs *beliefs, const double *values, const double *weight,
@@ -73,16 +70,16 @@ static void summarise_step(const Beliefs *beliefs, const HostEpisodes *host, int
     const Problem *problem = beliefs->filter->problem;
     int hidden = problem_hidden_size(problem);
     int particles = beliefs->filter->args.particles;
-    size_t length = problem_inner_set_length(problem, (InnerSetSize){particles, 1});
-    const double *set = NK_ROW(beliefs->sets, row, length);
-    const double *weight = set + length - particles;
+    InnerSetSize size = {particles, 1};
+    InnerSetView set = problem_view_inner_set(
+        problem, size, NK_ROW(beliefs->sets, row, problem_inner_set_length(problem, size)));
     size_t index = (size_t)row * ((size_t)problem->horizon + 1) + (size_t)step;
     for (int i = 0; i < beliefs->fields; i++) {
         size_t entry = index * (size_t)beliefs->fields + (size_t)i;
-        /* In a particle set, the unknowns' values come after their unconstrained forms. */
-        const double *values = NK_ROW(set, i < hidden ? i : i + problem->unknowns, particles);
-        find_quantiles(beliefs, values, weight, entry);
-        find_probabilities(beliefs, values, weight, entry);
+        const double *values =
+            i < hidden ? NK_ROW(set.state, i, particles) : NK_ROW(set.value, i - hidden, particles);
+        find_quantiles(beliefs, values, set.weight, entry);
+        find_probabilities(beliefs, values, set.weight, entry);
         beliefs->column[BELIEF_TRUTH][entry] =
             i < hidden ? NK_ROW(host->hidden, index, hidden)[i]
                        : host_episodes_true_parameters(host, problem,

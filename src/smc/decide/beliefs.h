@@ -3,6 +3,7 @@
 #ifndef SMC_DECIDE_BELIEFS_H
 #define SMC_DECIDE_BELIEFS_H
 
+#include "base/statistics.h"
 #include "smc/decide/episodes.h"
 
 /* The 5%, 50% and 95% quantiles, and the true value. */
@@ -18,8 +19,8 @@ typedef struct {
     double *probability; /* [episodes][horizon + 1][fields][BELIEF_VALUES], NaN if not discrete */
     InnerFilter *filter;
     NkModelArgs model;
-    double *sets;  /* host copy of the filter's particle sets */
-    double *pairs; /* [particles][2] scratch for sorting values with their weights */
+    double *sets;          /* host copy of the filter's particle sets */
+    WeightedValue *sample; /* [particles] scratch */
 } Beliefs;
 
 /* Whether anything is hidden, and the problem has the kernels to filter it. */

@@ -16,8 +16,7 @@ typedef struct {
     uint32_t seed;
     bool deterministic_state; /* a hidden state has no noise, so likelihoods are exact */
     bool with_curve;          /* also estimate an InformationCurve */
-    bool is_pilot; /* the episodes serve to choose a policy, and so differ from those that score it
-                    */
+    bool is_pilot; /* the episodes choose a policy, so they differ from those that score it */
 } EvaluatorSettings;
 
 typedef struct {
@@ -30,8 +29,7 @@ typedef struct {
     double coverage; /* of the central 95% interval */
 } Accuracy;
 
-/* A lower bound on the information that is gained by each of a few steps. The last is the horizon.
- */
+/* A lower bound on the information gained by each of a few steps. The last is the horizon. */
 typedef struct {
     int count; /* 0 if it was not estimated */
     double step[NK_MAX_CUTS + 1];
