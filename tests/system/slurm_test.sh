@@ -44,7 +44,7 @@ warn_once_there_is() {
 
 # The summary among a job's other output.
 summary() {
-    sed -n '/^{/,/}$/p' "slurm-$1.out"
+    sed -n '/^{/,/^}/p' "slurm-$1.out"
 }
 
 submit_jobs_that_stop() {

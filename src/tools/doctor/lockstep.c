@@ -93,8 +93,8 @@ static void download(const Backend *backend, void *host, const void *device, siz
     memcpy(host, device, bytes);
 }
 
-/* Elements of 4 bytes are read as floats, and all others as doubles. An index then reads as a tiny
- * number in proportion to it, which serves as well. */
+/* Elements are read as doubles if their size allows, and otherwise as floats. An index then reads
+ * as a tiny number in proportion to it, which serves as well. */
 static double value_at(const char *address, size_t width) {
     float narrow = 0;
     double wide = 0;
@@ -120,7 +120,7 @@ static double scale_floor(const ArrayPair *pair, size_t width) {
 }
 
 static void compare(const ArrayPair *pair, ErrorStatistics *statistics) {
-    size_t width = pair->element_bytes == sizeof(float) ? sizeof(float) : sizeof(double);
+    size_t width = pair->element_bytes % sizeof(double) ? sizeof(float) : sizeof(double);
     double scale = scale_floor(pair, width);
     for (size_t offset = 0; offset < pair->bytes; offset += width) {
         if (!changed_at(pair, offset, width))
