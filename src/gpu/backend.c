@@ -161,13 +161,13 @@ static void unload(void *module) {
 /* Collective. The root builds the kernels, and the ranks with this architecture load them. A cached
  * build that any of their drivers refuses is replaced. */
 static Status load_for_architecture(Arena *arena, Device *device, const Problem *problem,
-                                    int architecture, CUmodule *module) {
+                                    GpuUnit unit, int architecture, CUmodule *module) {
     bool matches = architecture == device->card.architecture;
     for (int rejected = 0;; rejected++) {
         Build build = {0};
-        TRY(comm_agree(comm_is_root()
-                           ? nvrtc_build_kernels(arena, problem, architecture, rejected, &build)
-                           : STATUS_OK));
+        TRY(comm_agree(comm_is_root() ? nvrtc_build_kernels(arena, problem, unit, architecture,
+                                                            rejected, &build)
+                                      : STATUS_OK));
         comm_broadcast(&build.just_compiled, sizeof build.just_compiled);
         comm_broadcast_bytes(arena, &build.library);
         CUresult result = 0;
@@ -201,19 +201,28 @@ static void reserve_stacks(const GpuBackend *gpu) {
     CUDA(gpu->device, cuCtxSetLimit, CU_LIMIT_STACK_SIZE, stack);
 }
 
+/* Collective. The ranks' GPUs may be of several architectures. */
+static Status load_unit(Arena *arena, Device *device, const Problem *problem, GpuUnit unit,
+                        CUmodule *module) {
+    int architecture = device->card.architecture;
+    for (int next = comm_allreduce_min(architecture); next < INT_MAX;
+         next = comm_allreduce_min(architecture > next ? architecture : INT_MAX))
+        TRY(load_for_architecture(arena, device, problem, unit, next, module));
+    return STATUS_OK;
+}
+
 static Status load_kernels(Arena *arena, Backend *backend, const Problem *problem) {
     GpuBackend *gpu = (GpuBackend *)backend;
     CUmodule module = NULL;
-    int architecture = gpu->device->card.architecture;
-    for (int next = comm_allreduce_min(architecture); next < INT_MAX;
-         next = comm_allreduce_min(architecture > next ? architecture : INT_MAX))
-        TRY(load_for_architecture(arena, gpu->device, problem, next, &module));
 #define FIND_KERNEL(name, ...)                                                                     \
     CUDA(gpu->device, cuModuleGetFunction, &gpu->kernel[KERNEL_##name], module, "nk_gpu_" #name);
     if (problem->model->is_pde) {
+        TRY(load_unit(arena, gpu->device, problem, UNIT_SCANS, &module));
         NK_SCAN_KERNELS(FIND_KERNEL)
     } else {
+        TRY(load_unit(arena, gpu->device, problem, UNIT_FIXED, &module));
         NK_FIXED_KERNELS(FIND_KERNEL)
+        TRY(load_unit(arena, gpu->device, problem, UNIT_MODEL, &module));
     }
 #define FIND_GROUP(group)                                                                          \
     if (problem->kernels & KERNELS_##group) {                                                      \
@@ -226,7 +235,13 @@ static Status load_kernels(Arena *arena, Backend *backend, const Problem *proble
 
 static Status compile(Arena *arena, const Problem *problem, int architecture, Build *build) {
     TRY(nvrtc_load(CUDA_NEWEST, architecture));
-    return nvrtc_build_kernels(arena, problem, architecture, 0, build);
+    if (problem->model->is_pde)
+        return nvrtc_build_kernels(arena, problem, UNIT_SCANS, architecture, 0, build);
+    Build fixed;
+    TRY(nvrtc_build_kernels(arena, problem, UNIT_FIXED, architecture, 0, &fixed));
+    TRY(nvrtc_build_kernels(arena, problem, UNIT_MODEL, architecture, 0, build));
+    build->spill_bytes += fixed.spill_bytes;
+    return STATUS_OK;
 }
 
 __attribute__((visibility("default"))) const GpuModule nestor_gpu_module = {

@@ -17,7 +17,6 @@ namespace nk_unit {
 #define NK_GPU_MODEL_KERNEL(name, Args, ...)                                                       \
     NK_GPU_KERNEL_WHILE(!nk_is_claimed(&NK_MODEL_ARGS->fault->kind), name, Args)
 
-NK_FIXED_KERNELS(NK_GPU_FIXED_KERNEL)
 NK_WANTED_KERNELS(NK_GPU_MODEL_KERNEL)
 
 #include "gpu/c_model.h"

@@ -120,6 +120,7 @@ static Status compile(Arena *arena, const Recipe *recipe, BuildFolders folders, 
     return status;
 }
 
+/* `problem` is NULL for a unit that does not depend on the model. */
 static Status build_unit(Arena *arena, const Problem *problem, const char *unit, int architecture,
                          int rejected, Build *build) {
     NvrtcVersion version = nvrtc_version();
@@ -141,13 +142,11 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
     /* Only on request, since ptxas cannot read a path that has a quote in it. */
     if (getenv("NESTOR_LINE_INFO"))
         flags[count] = "--generate-line-info";
-    const Model *model = problem->model;
-    /* One build serves every PDE. */
-    const ModelSource none = {.path = "scan", .text = bytes_of("")};
-    Recipe recipe = {&none, "src/gpu/scan_unit.cu", "", compiler, compile, .flags = flags};
-    if (!model->is_pde) {
+    const ModelSource none = {.path = "kernels", .text = bytes_of("")};
+    Recipe recipe = {&none, unit, "", compiler, compile, .flags = flags};
+    if (problem) {
+        const Model *model = problem->model;
         recipe.source = &model->source;
-        recipe.unit = unit;
         recipe.shape =
             arena_printf(arena, "%s%s", problem_shape_header(arena, problem), model->watch_shape);
         recipe.headers = model->headers;
@@ -155,9 +154,13 @@ static Status build_unit(Arena *arena, const Problem *problem, const char *unit,
     return cache_build_skipping(arena, &recipe, rejected, build);
 }
 
-Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architecture, int rejected,
-                           Build *build) {
-    return build_unit(arena, problem, "src/gpu/model_unit.cu", architecture, rejected, build);
+Status nvrtc_build_kernels(Arena *arena, const Problem *problem, GpuUnit unit, int architecture,
+                           int rejected, Build *build) {
+    static const char *const paths[] = {[UNIT_SCANS] = "src/gpu/scan_unit.cu",
+                                        [UNIT_FIXED] = "src/gpu/fixed_unit.cu",
+                                        [UNIT_MODEL] = "src/gpu/model_unit.cu"};
+    return build_unit(arena, unit == UNIT_MODEL ? problem : NULL, paths[unit], architecture,
+                      rejected, build);
 }
 
 Status nvrtc_check_model(Arena *arena, const Problem *problem) {

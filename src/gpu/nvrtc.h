@@ -17,10 +17,14 @@ typedef struct {
 /* The version of the NVRTC that is loaded. */
 NvrtcVersion nvrtc_version(void);
 
-/* Builds the kernels, or finds them in the cache, skipping the first `rejected` builds, which
+/* What is compiled and loaded as one module. A PDE needs only the scans, and any other model needs
+ * the other two. */
+typedef enum { UNIT_SCANS, UNIT_FIXED, UNIT_MODEL } GpuUnit;
+
+/* Builds a unit's kernels, or finds them in the cache, skipping the first `rejected` builds, which
  * failed to load. */
-Status nvrtc_build_kernels(Arena *arena, const Problem *problem, int architecture, int rejected,
-                           Build *build);
+Status nvrtc_build_kernels(Arena *arena, const Problem *problem, GpuUnit unit, int architecture,
+                           int rejected, Build *build);
 
 /* Implements GpuModule.check_model. */
 Status nvrtc_check_model(Arena *arena, const Problem *problem);

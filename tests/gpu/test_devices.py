@@ -10,7 +10,7 @@ import pytest
 from harness import BUILD, assert_same_result, dataset, fails, nestor, summary
 from harness.stand_in import BRIEF, ONE_GPU, SHORT, TWO_GPUS, assert_agrees, counts, launch
 
-TRAIN = f"train line.yaml --device gpu {BRIEF}"
+TRAIN = f"train line.yaml --device gpu {BRIEF} --set train.policy.kind=recurrent"
 DOCTOR = f"doctor line.yaml --device gpu {SHORT}"
 
 

@@ -42,10 +42,11 @@ static void reserve_audit(Memory *counter, const void *problem) {
     audit_reserve(counter, problem);
 }
 
-/* `simulate` fixes the parameters that have both a value and a prior, so its kernels may differ. */
+/* `simulate` fixes the parameters that have both a value and a prior, and has its own kernels. */
 static Status check_simulation(Summary *summary, Run *training) {
     Run run = *training;
     TRY(run_bind_episodes(&run, PREFER_VALUE));
+    run.problem.kernels = KERNELS_EPISODE;
     TRY(placement_choose(&run, (ResourceRequest){.reserve = reserve_audit,
                                                  .context = &run.problem,
                                                  .sections = (const char *const[]){"time", NULL},

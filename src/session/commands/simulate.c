@@ -99,6 +99,9 @@ Status command_simulate(Arena *arena, const NestorOptions *options, Summary *sum
     TRY(looks_ahead ? policy_session_open(&run, &session) : STATUS_OK);
     if (looks_ahead)
         policy_session_want_lookahead(&session);
+    /* The kernels of training would be most of the compile. */
+    if (!looks_ahead && stored.belief_fields.count == 0)
+        run.problem.kernels = KERNELS_EPISODE;
     TRY(output_choose_for_root(&run, "csv", &path));
     TRY(output_require_absent(&run, path));
     TRY(placement_choose(
