@@ -47,7 +47,7 @@ def example(name: str) -> str:
 
 RETURNS = {"evaluate.episodes": 16384}
 NESTED = NETWORK | {"evaluate.episodes": 8192, "evaluate.contrasts": 0}
-LOOKAHEAD = {"train": "{objective: reward, policy: {kind: lookahead}}"}
+LOOKAHEAD = {"train": "{objective: reward, policy: {kind: lookahead}}", "evaluate.episodes": 64}
 UPRIGHT = {"angle": math.pi}
 SWING_UPS = {
     "pendulum-mdp": UPRIGHT,

@@ -32,7 +32,8 @@ def main() -> None:
         gains = [run["policy"]["mean"] for run in runs]
         print(f"{name}: median {median(gains):.3f}, worst {min(gains):.3f}", end="")
         print(f", bar {bar:.2f} {verdict(median(gains) >= bar)}" if bar else "")
-        print("  seeds:", " ".join(f"{gain:.3f}" for gain in gains))
+        policies = [run["policy"] for run in runs]
+        print("  seeds:", ", ".join(f"{each['mean']:.3f} by {each['kind']}" for each in policies))
         if name in ("pendulum", "linear-pendulum"):
             close = median(gains) - min(gains) <= WORST_SEED_MARGIN
             print(f"  worst seed within {WORST_SEED_MARGIN} of the median: {verdict(close)}")

@@ -41,7 +41,8 @@ Status experiment_open(NestorActor *actor) {
     run->problem.kernels = KERNELS_EPISODE;
     TRY(options->policy ? policy_bind(run, options->policy, &stored) : STATUS_OK);
     TRY(policy_session_open(run, &session));
-    policy_session_want_lookahead(&session);
+    policy_session_add_lookahead_kernels(&session);
+    session.needs_lookahead = true;
     TRY(placement_choose(run, (ResourceRequest){0}));
     TRY(policy_session_audit(&session));
 

@@ -27,10 +27,10 @@ Status policy_session_audit(PolicySession *session) {
     const Settings *settings = &run->settings;
     bool control = settings->train.objective == GOAL_REWARD;
     TRY(step_cuts_audit_episodes(run));
-    if (session->wants_lookahead || settings->train.policy_kind == POLICY_AUTO) {
+    if (session->needs_lookahead || settings->train.policy_kind == POLICY_AUTO) {
         Status status = policy_session_admit_lookahead(session);
         session->admits_lookahead = status == STATUS_OK;
-        TRY(session->wants_lookahead ? status : STATUS_OK);
+        TRY(session->needs_lookahead ? status : STATUS_OK);
     }
     if (control && settings->train.policy_kind != POLICY_ATTENTION)
         return audit_simulation(run->backend, &run->problem, settings->seed);

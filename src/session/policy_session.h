@@ -14,7 +14,7 @@ typedef struct {
     bool informative_ending; /* the same: DONE tells about an unknown or the hidden state */
     /* Set by policy_session_audit: there is a hidden state, and it has no noise. */
     bool deterministic_state;
-    bool wants_lookahead;  /* the audit then refuses a model that lookahead cannot serve */
+    bool needs_lookahead;  /* the audit then refuses a model that lookahead cannot serve */
     bool admits_lookahead; /* set by policy_session_audit, if lookahead may be wanted */
     bool wants_curve;      /* evaluations also estimate the information against the step */
     bool quiet;            /* policy_session_audit prints no notes */
@@ -23,8 +23,8 @@ typedef struct {
 /* Starts a session, and refuses settings that conflict with the model's declarations. */
 Status policy_session_open(Run *run, PolicySession *session);
 
-/* Before placement_choose. Adds the kernels of lookahead. */
-void policy_session_want_lookahead(PolicySession *session);
+/* Before placement_choose. */
+void policy_session_add_lookahead_kernels(const PolicySession *session);
 
 /* Collective, after placement_choose. Refuses a model for which lookahead can keep no belief. */
 Status policy_session_admit_lookahead(const PolicySession *session);

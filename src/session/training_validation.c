@@ -142,9 +142,8 @@ static Status validate_sweeps(const Run *run) {
     return STATUS_OK;
 }
 
-void policy_session_want_lookahead(PolicySession *session) {
+void policy_session_add_lookahead_kernels(const PolicySession *session) {
     Run *run = session->run;
-    session->wants_lookahead = true;
     run->problem.kernels |= lookahead_kernels(&run->problem, (Goal)run->settings.train.objective);
 }
 
@@ -164,7 +163,7 @@ Status policy_session_open(Run *run, PolicySession *session) {
                                                      : validate_design(run));
     TRY(run->settings.train.policy_kind == POLICY_ATTENTION ? validate_attention(run) : STATUS_OK);
     if (run->settings.train.policy_kind >= POLICY_LOOKAHEAD)
-        policy_session_want_lookahead(session);
-    session->wants_lookahead = run->settings.train.policy_kind == POLICY_LOOKAHEAD;
+        policy_session_add_lookahead_kernels(session);
+    session->needs_lookahead = run->settings.train.policy_kind == POLICY_LOOKAHEAD;
     return validate_sweeps(run);
 }

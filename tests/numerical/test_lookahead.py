@@ -157,7 +157,9 @@ def test_auto_takes_lookahead_where_it_wins_and_still_stores_a_network():
     fixed = "act auto.h5 --run bisection.yaml --set time.horizon=12 --set train.policy.kind=static"
     assert nestor(fixed, stdin="\n0\n0\n").stdout == nestor(fixed, stdin="\n1\n1\n").stdout
 
-    known = "simulate bisection.yaml --set time.horizon=12 --set priors={} --set parameters.root=0.3"
+    known = (
+        "simulate bisection.yaml --set time.horizon=12 --set priors={} --set parameters.root=0.3"
+    )
     assert "lookahead needs priors" in nestor(f"{known} --policy auto.h5").stderr
 
 

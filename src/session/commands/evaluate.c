@@ -150,11 +150,11 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
     bool policy_looks_ahead = policy && stored.candidates.winner == POLICY_LOOKAHEAD;
     bool looks_ahead = policy_looks_ahead || has_baseline(&run, BASELINE_LOOKAHEAD);
     if (looks_ahead) {
-        policy_session_want_lookahead(&session);
+        policy_session_add_lookahead_kernels(&session);
         defaults_for_lookahead(&run.settings);
     }
     /* `all` stands for those baselines that the model admits. */
-    session.wants_lookahead =
+    session.needs_lookahead =
         policy_looks_ahead ||
         (looks_ahead && run.settings.evaluate.baselines != (1U << BASELINE_COUNT) - 1);
     TRY(output_claim(&run, "h5", &path));

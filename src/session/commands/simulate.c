@@ -97,11 +97,11 @@ Status command_simulate(Arena *arena, const NestorOptions *options, Summary *sum
     bool looks_ahead = stored.candidates.winner == POLICY_LOOKAHEAD;
     PolicySession session = {.run = &run};
     TRY(looks_ahead ? policy_session_open(&run, &session) : STATUS_OK);
+    session.needs_lookahead = looks_ahead;
     if (looks_ahead)
-        policy_session_want_lookahead(&session);
-    /* The kernels of training would be most of the compile. */
-    if (!looks_ahead && stored.belief_fields.count == 0)
-        run.problem.kernels = KERNELS_EPISODE;
+        policy_session_add_lookahead_kernels(&session);
+    else if (stored.belief_fields.count == 0)
+        run.problem.kernels = KERNELS_EPISODE; /* those of training would be most of the compile */
     TRY(output_choose_for_root(&run, "csv", &path));
     TRY(output_require_absent(&run, path));
     TRY(placement_choose(
