@@ -122,5 +122,7 @@ def test_every_example_trains_and_vectorises(name):
     )
     assert result["iterations"] == 2
     assert result["policy"]["stderr"] > 0
+    # An untrained network earns a negative return, where lookahead may already solve the task.
+    network = result.get("candidates", {}).get("recurrent", result["policy"])
     if result["objective"] != "information_and_reward":
-        assert (result["policy"]["mean"] > 0) == (result["objective"] != "reward")
+        assert (network["mean"] > 0) == (result["objective"] != "reward")
