@@ -112,6 +112,35 @@ def test_arrays_and_fields_read_before_their_sample_score_rightly():
 
 # The posterior is flat over what n readings leave of a width w, so for a flat prior of width 1 the
 # information is log(1 / w) + (1/2 + ... + 1/n), and under 0.01 more from the prior's ends.
+def test_the_upper_bound_stays_near_where_no_sampler_finds_the_posterior():
+    write(
+        "needle.c",
+        """
+        #include <nestor/model.h>
+        PARAMS(place);
+        ACTION(unused);
+        OBSERVATION(reading);
+        OBSERVE { sample(y->reading, uniform(p->place - 5e-9, p->place + 5e-9)); }
+        """,
+    )
+    write(
+        "needle.yaml",
+        """
+        model: needle.c
+        priors: {place: "uniform(0, 1)"}
+        actions: {unused: [0, 1]}
+        time: {horizon: 1}
+        evaluate: {episodes: 64, contrasts: 0, samples: 2048}
+        """,
+    )
+    figures = baseline("random", "needle.yaml")
+    exact = np.log(1e8)
+    assert figures["lower"] < exact - 5
+    # Each episode pays one nat, and at least a thirtieth of its samples have a scale that suits.
+    assert figures["upper_stderr"] < 0.15
+    assert exact < figures["upper"] < exact + 1 + np.log(30)
+
+
 def test_bounds_stay_tight_when_the_noise_has_edges():
     write(
         "edges.c",

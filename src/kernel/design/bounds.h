@@ -110,6 +110,49 @@ NESTOR_INLINE NkImportanceSums nk_add_truth(const NkBoundsArgs *args, NkInnerUpd
     return samples;
 }
 
+/* An episode whose bounds are this far apart has a proposal that missed the truth. */
+#define NK_MISSED_TRUTH 10.0
+
+/* Samples about the truth have scales from 1 down to the exponential of minus this. */
+#define NK_LOG_SCALE_RANGE 30.0
+
+/* Adds to `samples` a second unbiased estimate of p(y), from normal proposals about the truth, each
+ * at a scale of its own. Only the upper bound may use a proposal that has seen the truth. */
+NESTOR_NOINLINE NkImportanceSums nk_add_near_truth(const NkBoundsArgs *args, NkInnerUpdate *update,
+                                                   NkImportanceSums samples) {
+    const NkScratch *scratch = update->scratch;
+    const double *truth = NK_ROW(args->unconstrained, update->row, NK_UNKNOWNS);
+    const int size = update->set.size;
+    double *log_weight = scratch->new_weight;
+    for (int remaining = args->samples; remaining > 0; remaining -= size) {
+        nk_sync();
+        nk_fill_uniform(&update->stream, scratch->random, (NK_UNKNOWNS + 1) * size);
+        nk_uniform_to_normal(scratch->random, NK_UNKNOWNS * size);
+        NK_SCALAR_LANES (lane, size) {
+            double log_scale =
+                -NK_LOG_SCALE_RANGE * NK_CELL(scratch->random, NK_UNKNOWNS, size, lane);
+            log_weight[lane] = 0;
+            for (int i = 0; i < NK_UNKNOWNS; i++) {
+                double z = NK_CELL(scratch->random, i, size, lane);
+                NK_CELL(scratch->proposed_unconstrained, i, size, lane) =
+                    truth[i] + exp(log_scale) * z;
+                log_weight[lane] += log_scale + 0.5 * z * z + NESTOR_LOG_ROOT_TWO_PI;
+            }
+        }
+        int used = remaining < size ? remaining : size;
+        nk_constrain_proposals(update, size);
+        nk_episode_likelihoods(args, update, scratch->proposed_value, size, used,
+                               scratch->proposed_log_increment);
+        NK_LANES (lane, size) {
+            log_weight[lane] +=
+                scratch->proposed_log_increment[lane] + scratch->proposed_log_posterior[lane];
+        }
+        samples = nk_add_samples(samples, log_weight, scratch->proposed_log_increment,
+                                 scratch->proposed_log_posterior, used);
+    }
+    return samples;
+}
+
 /* The normaliser of the prior given derived targets, estimated without the truth and with it. In
  * expectation these lie on either side of its logarithm. */
 typedef struct {
@@ -243,6 +286,13 @@ NESTOR_INLINE void nk_episode_bounds(const NkBoundsArgs *args, int task) {
         log_p_true_upper - nk_log_mean_weight(contrasts, args->contrasts),
         exact ? with_truth.log_prior / with_truth.total : scratch.proposed_log_posterior[0],
         log_p_true - scratch.new_weight[0]};
+    /* One such episode would rule the upper bound. If a second estimate is added with probability
+     * P, the mean of the sum is at most (1 + P) p(y), and the extra nat pays for log(1 + P). */
+    if (exact && !args->given_targets && args->cuts.count == 0 &&
+        !(bounds.upper - bounds.lower < NK_MISSED_TRUTH)) {
+        samples = nk_add_near_truth(args, &update, samples);
+        bounds.upper = pooled - nk_log_mean_weight(samples, args->samples) + 1;
+    }
     bounds.lower += density.log_low;
     bounds.spce += density.log_low;
     bounds.lower = exact ? bounds.lower : nk_floor_lower_term(bounds.lower);
