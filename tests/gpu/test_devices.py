@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, assert_same_result, dataset, fails, nestor, summary
+from harness import BUILD, NETWORK, assert_same_result, dataset, fails, nestor, summary
 from harness.stand_in import BRIEF, ONE_GPU, SHORT, TWO_GPUS, assert_agrees, counts, launch
 
-TRAIN = f"train line.yaml --device gpu {BRIEF} --set train.policy.kind=recurrent"
+TRAIN = f"train line.yaml --device gpu {BRIEF} {NETWORK}"
 DOCTOR = f"doctor line.yaml --device gpu {SHORT}"
 
 
