@@ -152,7 +152,8 @@ NESTOR_INLINE double nestor_log_gamma(double x) {
 NESTOR_INLINE double nestor_log_normal_tail(double z) {
     double inverse_z2 = 1 / (z * z);
     double series = 1 - inverse_z2 * (1 - inverse_z2 * (3 - inverse_z2 * (15 - inverse_z2 * 105)));
-    double tail = 0.5 * erfc((z < 30 ? z : 30) * M_SQRT1_2);
+    /* The vector erfc is slow where it underflows, and GCC drops a cap that is a constant. */
+    double tail = 0.5 * erfc((z < 30 ? z : copysign(30, z)) * M_SQRT1_2);
     return log(z < 30 ? tail : series / z) - (z < 30 ? 0 : 0.5 * z * z + NESTOR_LOG_ROOT_TWO_PI);
 }
 

@@ -16,7 +16,7 @@
 typedef struct {
     double log_evidence; /* of the outcome, up to the constant of its log-likelihoods */
     double information;  /* the Kullback-Leibler divergence of the posterior from the sample */
-    double total;        /* of the weights, of which the largest is 1 */
+    double total;        /* of the weights */
     double moment;       /* the sum of each weight times its log */
 } NkOutcomePosterior;
 
@@ -45,10 +45,9 @@ NESTOR_INLINE void nk_sum_over_states(float *row, int particles, int replicas) {
     }
 }
 
-/* Sets weight[particles] to the likelihoods, relative to the largest and tempered. */
+/* Sets weight[particles] to the likelihoods, relative to exp(max) and tempered. */
 NESTOR_INLINE NkOutcomePosterior nk_outcome_posterior(const float *log_likelihood, int particles,
-                                                      float tempering, float *weight) {
-    float max = nk_largest(log_likelihood, particles);
+                                                      float max, float tempering, float *weight) {
     float total = 0;
     float moment = 0;
     NK_LANES_SUM (j, particles, total, moment) {
@@ -67,8 +66,7 @@ NESTOR_INLINE NkOutcomePosterior nk_outcome_posterior(const float *log_likelihoo
  * The likelihood is therefore tempered until the sample resolves it. Beyond that, information grows
  * as d/2 log(1 / tempering) in d dimensions, and the mean log weight estimates -d/2. */
 NESTOR_NOINLINE double nk_extrapolate_information(const float *log_likelihood, int particles,
-                                                  float *weight) {
-    float max = nk_largest(log_likelihood, particles);
+                                                  float max, float *weight) {
     float second = -FLT_MAX;
     NK_LANES_MAX (j, particles, second) {
         float other = log_likelihood[j] < max ? log_likelihood[j] : -FLT_MAX;
@@ -77,7 +75,7 @@ NESTOR_NOINLINE double nk_extrapolate_information(const float *log_likelihood, i
     double tempering = second > -FLT_MAX ? nestor_min(1 / ((double)max - second), 1) : 1;
     for (int newton_steps = 2;; newton_steps--) {
         NkOutcomePosterior posterior =
-            nk_outcome_posterior(log_likelihood, particles, (float)tempering, weight);
+            nk_outcome_posterior(log_likelihood, particles, max, (float)tempering, weight);
         if (newton_steps == 0)
             return posterior.information + posterior.moment / nestor_max(posterior.total - 1, 1) *
                                                nestor_fast_log(tempering);
@@ -232,7 +230,9 @@ NESTOR_NOINLINE double nk_expected_gain(const NkPredictive *predictive) {
         float *log_likelihood = nk_outcome_row(predictive, k);
         if (has_filters)
             nk_sum_over_states(log_likelihood, particles, predictive->args->sample_replicas);
-        NkOutcomePosterior posterior = nk_outcome_posterior(log_likelihood, particles, 1, row);
+        /* On a grid, an outcome whose likelihoods underflow has no weight anyway. */
+        float max = predictive->on_grid ? 0 : nk_largest(log_likelihood, particles);
+        NkOutcomePosterior posterior = nk_outcome_posterior(log_likelihood, particles, max, 1, row);
         if (!(posterior.total > 0))
             continue;
         weight *= predictive->on_grid ? nestor_exp_weight(posterior.log_evidence) : 1;
@@ -243,7 +243,7 @@ NESTOR_NOINLINE double nk_expected_gain(const NkPredictive *predictive) {
         else if (predictive->criterion == NK_SEEK_VARIANCE)
             sum -= weight * nk_variance_cost(predictive, row, posterior.total);
         else if (posterior.total < NK_RESOLVED_WEIGHT && !predictive->on_grid && !has_filters)
-            sum += weight * nk_extrapolate_information(log_likelihood, particles, row);
+            sum += weight * nk_extrapolate_information(log_likelihood, particles, max, row);
         else
             sum += weight * posterior.information;
     }

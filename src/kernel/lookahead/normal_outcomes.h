@@ -7,8 +7,8 @@
 
 /* The spacing of a grid of outcomes, and its margin past the means, in sds. The trapezoidal
  * rule is then good to about 0.01 nats. */
-#define NK_GRID_SPACING 1.5
-#define NK_GRID_MARGIN 2.4
+#define NK_GRID_SPACING 1.5F
+#define NK_GRID_MARGIN 2.4F
 
 /* Sets the means and sds. Returns whether every particle has a valid distribution, with the family
  * and the limits of `kind`, for the same fields. */
@@ -60,34 +60,51 @@ NESTOR_INLINE void nk_normal_limits(const NkOutcomeKind *kind, int field, double
     limit[1] = low == high ? INFINITY : logs ? log(high) : high;
 }
 
-/* Puts the outcomes of one field on a grid, if they fit on one. */
-NESTOR_INLINE void nk_try_grid(NkPredictive *predictive, const double *mean,
-                               const double *precision) {
-    int lanes = nk_sample_lanes(predictive);
-    double highest = -INFINITY;
-    double lowest = -INFINITY;
-    double sharpest = 0;
+/* Sets the log-likelihoods of one field's outcomes on a grid, if they fit on one. The grid spans
+ * few sds, so single precision is enough. */
+NESTOR_INLINE bool nk_try_grid(NkPredictive *predictive, const double *mean, const double *sd) {
+    const int lanes = nk_sample_lanes(predictive);
+    float *centre = predictive->row;
+    float *precision = centre + lanes;
+    float *log_precision = precision + lanes;
+    const double origin = mean[0];
+    const double per_unit = 1 / sd[0];
+    NK_LANES (lane, lanes) {
+        centre[lane] = (float)((mean[lane] - origin) * per_unit);
+        precision[lane] = (float)(sd[lane] * per_unit);
+    }
+    float highest = 0;
+    float lowest = 0;
+    float sharpest = 0;
     NK_LANES_MAX (lane, lanes, highest) {
-        double end =
-            precision[lane] > 0 ? mean[lane] + NK_GRID_MARGIN / precision[lane] : -INFINITY;
+        float end = centre[lane] + NK_GRID_MARGIN * precision[lane];
         highest = end > highest ? end : highest;
     }
     NK_LANES_MAX (lane, lanes, lowest) {
-        double end =
-            precision[lane] > 0 ? NK_GRID_MARGIN / precision[lane] - mean[lane] : -INFINITY;
+        float end = NK_GRID_MARGIN * precision[lane] - centre[lane];
         lowest = end > lowest ? end : lowest;
     }
     NK_LANES_MAX (lane, lanes, sharpest) {
+        precision[lane] = 1 / precision[lane];
         sharpest = precision[lane] > sharpest ? precision[lane] : sharpest;
     }
-    double points = ceil((highest + lowest) * sharpest / NK_GRID_SPACING) + 1;
-    if (!(points <= predictive->outcomes && points > 1))
-        return;
+    float points = ceilf((highest + lowest) * sharpest / NK_GRID_SPACING) + 1;
+    if (!(points <= (float)predictive->outcomes && points > 1))
+        return false;
     predictive->on_grid = true;
     predictive->outcomes = (int)points;
-    NK_SCALAR_LANES (k, predictive->outcomes) {
-        predictive->drawn_value[k] = (highest + lowest) * k / (points - 1) - lowest;
+    NK_LANES (lane, lanes) {
+        log_precision[lane] = logf(precision[lane]);
     }
+    for (int k = 0; k < predictive->outcomes; k++) {
+        float value = (highest + lowest) * (float)k / (points - 1) - lowest;
+        float *row = nk_outcome_row(predictive, k);
+        NK_LANES (lane, lanes) {
+            float z = (value - centre[lane]) * precision[lane];
+            row[lane] = log_precision[lane] - 0.5F * z * z;
+        }
+    }
+    return true;
 }
 
 NESTOR_INLINE void nk_draw_normal_field(const NkPredictive *predictive, int field,
@@ -106,7 +123,8 @@ NESTOR_NOINLINE void nk_log_tails(const double *mean, const double *precision, d
     NK_LANES (lane, lanes & -NK_VECTOR) {
         float z = (float)(side * (limit - mean[lane]) * precision[lane]);
         float far = -0.5F * z * z - 3;
-        float near = logf(0.5F * erfcf(0.70710678F * (z < 9 ? z : 9)));
+        /* nestor_log_normal_tail explains the form of the cap. */
+        float near = logf(0.5F * erfcf(0.70710678F * (z < 9 ? z : copysignf(9, z))));
         tail[lane] = precision[lane] > 0 ? (z < 9 ? near : far) : -INFINITY;
     }
 }
@@ -122,6 +140,9 @@ NESTOR_INLINE void nk_add_normal_field(NkPredictive *predictive, const NkOutcome
     double limit[2];
     nk_normal_limits(kind, field, limit);
     nk_sync();
+    if (alone && limit[0] == -INFINITY && limit[1] == INFINITY &&
+        nk_try_grid(predictive, mean, precision))
+        return;
     nk_draw_normal_field(predictive, field, mean, precision);
     NK_LANES (lane, lanes) {
         double sd = precision[lane] + 0 * mean[lane];
@@ -130,8 +151,6 @@ NESTOR_INLINE void nk_add_normal_field(NkPredictive *predictive, const NkOutcome
         precision[lane] = valid ? 1 / sd : 0;
         log_precision[lane] = valid ? (float)-nestor_fast_log(sd) : -INFINITY;
     }
-    if (alone && limit[0] == -INFINITY && limit[1] == INFINITY)
-        nk_try_grid(predictive, mean, precision);
     nk_sync();
     int first_at_limit[2] = {-1, -1};
     for (int k = 0; k < predictive->outcomes; k++) {

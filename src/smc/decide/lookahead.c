@@ -52,8 +52,10 @@ LookaheadSizes lookahead_complete_sizes(const Problem *problem, const LookaheadS
                                                      : LOOKAHEAD_SCENARIOS;
     sizes.scenarios =
         or_default(sizes.scenarios, has_belief(problem) ? LOOKAHEAD_SCENARIOS : scenarios);
+    /* With feedback, half of the rounds run only one scenario. */
+    double rounds = fmax(64.0 / sizes.scenarios, has_feedback(problem, PLANS) ? 16 : 8);
     if (control)
-        sizes.candidates = or_default(sizes.candidates, PLANS * fmax(64.0 / sizes.scenarios, 8));
+        sizes.candidates = or_default(sizes.candidates, PLANS * rounds);
     else
         sizes.candidates = or_default(sizes.candidates, sizes.depth > 1 ? fmin(32 * levels, 256)
                                                                         : fmin(128 * levels, 1024));
