@@ -4,12 +4,6 @@
 
 #include "kernel/lookahead/search.h"
 
-NESTOR_INLINE void nk_take_sample(NkPredictive *predictive, int particles, NestorStream *stream) {
-    nk_draw_sample(predictive, particles, stream);
-    if (predictive->criterion != NK_SEEK_INFORMATION)
-        nk_find_features(predictive);
-}
-
 /* Whether the outcomes of a plan can be enumerated, as judged at the middle of the ranges. */
 NESTOR_INLINE bool nk_has_few_outcomes(NkPredictive *predictive, NestorStream *stream) {
     const NkLookahead *lookahead = &predictive->args->lookahead;
@@ -66,8 +60,7 @@ NESTOR_INLINE void nk_design_lookahead(const NkDesignLookaheadArgs *args, int ro
     nk_lay_out_workspace(&predictive);
     if (args->candidates > 0) {
         bool few = nk_has_few_outcomes(&predictive, &stream);
-        nk_take_sample(&predictive, few ? args->sample_if_few : args->sample, &stream);
-        nk_search(&predictive, nestor_random_seed(&stream));
+        nk_search(&predictive, few ? args->sample_if_few : args->sample, &stream);
     }
     if (!args->information)
         return;

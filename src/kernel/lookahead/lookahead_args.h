@@ -70,7 +70,7 @@ typedef struct {
 NESTOR_INLINE size_t nk_design_workspace_length(NkDesignSizes size) {
     return (2 * size.observed + 1) * size.lanes + (size.observed + 4) * size.outcomes +
            size.features * (size.lanes + 2 * size.features + 1) +
-           (size.population + 1) * (size.plan + 1);
+           (size.population + 2) * (size.plan + 1);
 }
 
 /* The arguments of control_lookahead. */

@@ -6,6 +6,12 @@
 #include "kernel/lookahead/criteria.h"
 #include "kernel/lookahead/normal_outcomes.h"
 
+NESTOR_INLINE void nk_take_sample(NkPredictive *predictive, int particles, NestorStream *stream) {
+    nk_draw_sample(predictive, particles, stream);
+    if (predictive->criterion != NK_SEEK_INFORMATION)
+        nk_find_features(predictive);
+}
+
 /* The mean REWARD at the step that is being simulated. A seen state exists only in the lanes that
  * have an outcome. */
 NK_HOT double nk_expected_reward(const NkPredictive *predictive) {

@@ -57,8 +57,9 @@ LookaheadSizes lookahead_complete_sizes(const Problem *problem, const LookaheadS
     if (control)
         sizes.candidates = or_default(sizes.candidates, PLANS * rounds);
     else
-        sizes.candidates = or_default(sizes.candidates, sizes.depth > 1 ? fmin(32 * levels, 256)
-                                                                        : fmin(128 * levels, 1024));
+        sizes.candidates =
+            or_default(sizes.candidates, sizes.depth > 1 ? fmin(32 * levels, 256)
+                                                         : fmin(128 * levels * levels, 1024));
     return sizes;
 }
 
