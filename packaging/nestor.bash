@@ -5,7 +5,7 @@ _nestor_options() {
     local run='--set --seed --threads --device' writes='--output --force' job=--progress
     case $1 in
     train | filter | smooth | fit | score | solve) echo "$run $job $writes" ;;
-    evaluate | simulate) echo "$run $job $writes --policy" ;;
+    evaluate | simulate) echo "$run $job $writes --policy --design" ;;
     act) echo "$run --run --policy --log" ;;
     export | plot) echo "$writes" ;;
     check) echo "$run $job --target" ;;
@@ -38,7 +38,7 @@ _nestor() {
     *:--set:* | *:--seed:* | *:--threads:* | *:--target:*) ;;
     *:--policy:*) _nestor_files '*.h5*' "$word" ;;
     *:--run:*) _nestor_files '*.y*ml' "$word" ;;
-    *:--output:* | *:-o:* | *:--progress:* | *:--log:*) _nestor_files '*' "$word" ;;
+    *:--output:* | *:-o:* | *:--progress:* | *:--log:* | *:--design:*) _nestor_files '*' "$word" ;;
     *:*:-*) _nestor_words "$(_nestor_options "$command")" "$word" ;;
     example:example:*) _nestor_words "$("$program" example 2>/dev/null | cut -d' ' -f1)" "$word" ;;
     act:*) _nestor_files '*.@(h5*|y*ml)' "$word" ;;

@@ -38,7 +38,8 @@ local -a run=(
 local -a takes
 case $words[2] in
 train | filter | smooth | fit | score | solve) takes=($run $job $writes ":$run_file") ;;
-evaluate | simulate) takes=($run $job $writes "--policy=[the policy that acts]:$policy" ":$run_file") ;;
+evaluate | simulate) takes=($run $job $writes "--policy=[the policy that acts]:$policy"
+    '--design=[a table of actions]:file:_files' ":$run_file") ;;
 act) takes=($run "--run=[the run file with the model]:$run_file" "--policy=[the policy that acts]:$policy"
     '--log=[the log of a live experiment]:file:_files' ':run file or policy:_files -g "*.(h5*|y(a|)ml)"') ;;
 export) takes=($writes ":$policy") ;;

@@ -124,6 +124,7 @@ typedef struct {
     const char *const *run_files; /* for doctor; by default the examples */
     const char *example;          /* for example: the one to copy to `output`; NULL lists them */
     const char *log;              /* for an experiment: the CSV file to write, or to resume */
+    const char *design; /* for evaluate and simulate: a CSV file of actions, in place of a policy */
 } NestorOptions;
 
 /* Each does what the command of that name does (docs/commands.md). HDF5 and PETSc are not

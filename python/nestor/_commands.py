@@ -78,6 +78,7 @@ class Command(Protocol):
         output: _options.Path | None = None,
         force: bool = False,
         policy: _options.Path | None = None,
+        design: _options.Path | None = None,
         device: str = "auto",
         threads: int | None = None,
         petsc: Sequence[str] = (),
@@ -104,6 +105,7 @@ def command(name: str, purpose: str) -> Command:
         output: _options.Path | None = None,
         force: bool = False,
         policy: _options.Path | None = None,
+        design: _options.Path | None = None,
         device: str = "auto",
         threads: int | None = None,
         petsc: Sequence[str] = (),
@@ -112,12 +114,13 @@ def command(name: str, purpose: str) -> Command:
         **settings: Any,
     ) -> Result:
         options = make_options(run, settings, device, threads, comm)
-        policy = as_on_root({"policy": policy}, comm)["policy"]
+        actors = as_on_root({"policy": policy, "design": design}, comm)
         with failing_together(comm):
-            if policy is not None and name not in ("evaluate", "simulate"):
-                raise TypeError(f"{name}() takes no policy")
+            for key, path in actors.items():
+                if path is not None and name not in ("evaluate", "simulate"):
+                    raise TypeError(f"{name}() takes no {key}")
+                setattr(options, key, None if path is None else os.fsencode(path))
             options.force = force
-            options.policy = None if policy is None else os.fsencode(policy)
             options.petsc = strings(petsc.split() if isinstance(petsc, str) else petsc)
             options.output = None if output is None else os.fsencode(output)
         if comm is not None and len(set(comm.allgather(output is None))) > 1:
@@ -132,8 +135,8 @@ def command(name: str, purpose: str) -> Command:
 
 
 train = command("train", "Learns a policy for design or control.")
-evaluate = command("evaluate", "Scores `policy`, if one is given, and the baselines.")
-simulate = command("simulate", "Draws episodes, under `policy` or under random actions.")
+evaluate = command("evaluate", "Scores `policy` or `design`, if one is given, and the baselines.")
+simulate = command("simulate", "Draws episodes, under `policy`, `design` or random actions.")
 filter = command("filter", "Estimates the states and the likelihood from data, and forecasts.")
 smooth = command("smooth", "Estimates the states in the light of all the data.")
 fit = command("fit", "Estimates the parameters from data.")

@@ -79,6 +79,7 @@ class Options(Structure):
         ("run_files", Strings),
         ("example", c_char_p),
         ("log", c_char_p),
+        ("design", c_char_p),
     )
 
 

@@ -18,6 +18,7 @@ static const struct {
                    {{"device", required_argument, NULL, 'd'}, TAKES_RUN},
                    {{"threads", required_argument, NULL, 't'}, TAKES_RUN},
                    {{"policy", required_argument, NULL, 'p'}, TAKES_POLICY},
+                   {{"design", required_argument, NULL, 'D'}, TAKES_DESIGN},
                    {{"target", required_argument, NULL, 'c'}, TAKES_TARGET},
                    {{"run", required_argument, NULL, 'R'}, TAKES_RUN_FILE},
                    {{"progress", required_argument, NULL, 'P'}, TAKES_PROGRESS},
@@ -79,6 +80,8 @@ static NestorStatus apply_option(Nestor *nestor, int letter, Arguments *argument
         options->output = optarg;
     if (letter == 'p')
         options->policy = optarg;
+    if (letter == 'D')
+        options->design = optarg;
     if (letter == 'l')
         options->log = optarg;
     if (letter == 'R')

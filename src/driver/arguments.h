@@ -14,7 +14,8 @@ enum {
     TAKES_RUN_FILE = 32,
     TAKES_PETSC = 64,
     TAKES_PROGRESS = 128,
-    TAKES_LOG = 256
+    TAKES_LOG = 256,
+    TAKES_DESIGN = 512
 };
 
 typedef struct {

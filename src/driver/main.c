@@ -49,8 +49,8 @@ enum { WRITES_RESULT = TAKES_PROGRESS | TAKES_RUN | TAKES_OUTPUT | TAKES_FORCE }
 
 static const Command commands[] = {
     {"train", nestor_train, .takes = WRITES_RESULT},
-    {"evaluate", nestor_evaluate, .takes = WRITES_RESULT | TAKES_POLICY},
-    {"simulate", nestor_simulate, .takes = WRITES_RESULT | TAKES_POLICY},
+    {"evaluate", nestor_evaluate, .takes = WRITES_RESULT | TAKES_POLICY | TAKES_DESIGN},
+    {"simulate", nestor_simulate, .takes = WRITES_RESULT | TAKES_POLICY | TAKES_DESIGN},
     {"filter", nestor_filter, .takes = WRITES_RESULT},
     {"smooth", nestor_smooth, .takes = WRITES_RESULT},
     {"fit", nestor_fit, .takes = WRITES_RESULT | TAKES_PETSC},
@@ -84,6 +84,7 @@ static const char USAGE[] =
     "  nestor act RUN.yaml [--policy FILE]        a live experiment, with its posterior\n"
     "  nestor act POLICY [--run RUN.yaml]         observations in, actions out, a line at a time\n"
     "  nestor export POLICY [-o policy.c]         write a policy as C\n"
+    "  nestor export POLICY -o design.csv         write its fixed design as CSV\n"
     "  nestor export RESULT [-o states.csv]       write the states of filter, smooth or fit as "
     "CSV\n"
     "  nestor plot FILE [-o out.png|out.svg]      draw a policy's training, a result or a CSV\n"
@@ -97,6 +98,7 @@ static const char USAGE[] =
     "  --threads N             threads for each rank; default: its share of the cores\n"
     "  --device auto|cpu|gpu   default: auto, which takes a GPU if the run would gain\n"
     "  --json                  print the summary as one JSON object\n"
+    "  --design FILE.csv       evaluate or simulate a table of actions, in place of a policy\n"
     "  --log FILE.csv          keep a live experiment's steps as data, and resume from them\n"
     "  --force                 replace an existing output\n"
     "  --progress FILE         append a line to FILE at the first checkpoint; for job scripts\n"

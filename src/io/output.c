@@ -52,7 +52,7 @@ Status output_claim_path(Arena *arena, const NestorOptions *options, const char 
 Status output_choose_for_root(const Run *run, const char *extension, const char **path) {
     const Settings *settings = &run->settings;
     const char *inputs[] = {run->run_path, run->model.source.path, run->options->policy,
-                            run_resolve_path(run, settings->priors_from),
+                            run->options->design, run_resolve_path(run, settings->priors_from),
                             run_resolve_path(run, settings->inputs.file),
                             /* `simulate` may well be making the data. */
                             run->command ? run_resolve_path(run, settings->data.file) : NULL};

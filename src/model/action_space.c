@@ -47,6 +47,15 @@ const char *action_choice_name(const ActionSpace *space, int action, double valu
                                                                         : NULL;
 }
 
+bool action_is_allowed(const ActionSpace *space, int action, double value) {
+    NkActionRange range = space->table.range[action];
+    if (range.kind != NK_CONTINUOUS)
+        return nk_action_at(&space->table, action, nk_level_of(&space->table, action, value)) ==
+               value;
+    return range.scale == NK_UNBOUNDED ? isfinite(value)
+                                       : value >= range.low && value <= range.high;
+}
+
 const char *action_text(Arena *arena, const ActionSpace *space, int action, double value) {
     const char *name = action_choice_name(space, action, value);
     return name ? name : arena_printf(arena, "%s", text_of_number(value).text);

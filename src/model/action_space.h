@@ -31,6 +31,8 @@ Names action_choices(const ActionSpace *space, int action);
 /* NULL unless the value is the number of one of the action's choices. */
 const char *action_choice_name(const ActionSpace *space, int action, double value);
 
+bool action_is_allowed(const ActionSpace *space, int action, double value);
+
 /* The name of a choice, or else the number. */
 const char *action_text(Arena *arena, const ActionSpace *space, int action, double value);
 

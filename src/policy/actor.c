@@ -113,6 +113,8 @@ void actor_act(const Actor *actor, const NkPaths *paths, int step) {
         read_inputs(actor, paths, step);
         args.feedback = network_forward(&actor->pass, step);
     }
+    if (device->design)
+        args.given = NK_ROW(device->design, step, device->space.size);
     if (actor->reference_level) {
         args.reference_level = scores_at(actor, actor->reference_level, step);
         args.log_density = scores_at(actor, actor->log_density, step);

@@ -11,6 +11,7 @@ typedef struct {
     NkActionSpace space;
     float *weights;
     double *centre, *scale;
+    const double *design; /* [horizon][actions] for NK_ACT_GIVEN */
 } DevicePolicy;
 
 DevicePolicy *device_policy_create(Memory *memory, const Policy *policy, NkActionSpace space);

@@ -1,5 +1,9 @@
 #include "policy/policy.h"
 
+#include "kernel/network/actions.h"
+
+#include <stdlib.h>
+
 static PolicySpec without_unused_parts(PolicySpec spec) {
     if (spec.kind != POLICY_RECURRENT)
         spec.shape.recurrent = (Widths){0};
@@ -49,6 +53,29 @@ void policy_initialise(Policy *policy, uint32_t seed) {
                        policy->weights + policy->network.weight_count);
     nk_fill(policy->centre, 0, policy->input_count);
     nk_fill(policy->scale, 1, policy->input_count);
+}
+
+double *policy_design(Arena *arena, const Policy *policy) {
+    NkActionSpace space = policy->spec.actions.table;
+    double *design = ARENA_NEW(arena, double, (size_t)policy->spec.horizon *(size_t)space.size);
+    NkActArgs args = {.mode = NK_ACT_MEAN,
+                      .space = space,
+                      .feedback = ARENA_NEW(arena, float, space.levels),
+                      .level = ARENA_NEW(arena, float, space.levels)};
+    for (int step = 0; step < policy->spec.horizon; step++) {
+        args.plan = NK_ROW(policy->weights + policy_plan_offset(policy), step, space.levels);
+        for (int i = 0; i < space.size; i++) {
+            SCOPED_ARENA(scratch);
+            double value = nk_choose(&args, 0, i);
+            double rounded = strtod(arena_printf(&scratch, "%.7g", value), NULL);
+            NkActionRange range = space.range[i];
+            bool is_free = range.kind == NK_CONTINUOUS &&
+                           action_is_allowed(&policy->spec.actions, i, rounded) &&
+                           fabs(rounded - value) <= 1e-6 * (range.high - range.low);
+            NK_CELL(design, step, space.size, i) = is_free ? rounded : value;
+        }
+    }
+    return design;
 }
 
 Interval policy_log_noise_range(const Policy *policy) {

@@ -82,6 +82,9 @@ size_t policy_plan_offset(const Policy *policy);
 /* The offset, among the weights, of the [levels] log sds of the training noise. */
 size_t policy_noise_offset(const Policy *policy);
 
+/* A static policy's actions, as [horizon][actions], to the digits that its weights have. */
+double *policy_design(Arena *arena, const Policy *policy);
+
 typedef struct {
     double low, high;
 } Interval;

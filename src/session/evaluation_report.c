@@ -14,7 +14,8 @@ void evaluation_report_heading(Summary *summary, const Run *run) {
     summary_line(summary, "%s, from %d fresh episodes:\n", titles[goal],
                  run->settings.evaluate.episodes);
     if (goal == GOAL_REWARD)
-        summary_line(summary, "%-9s %12s %10s", "control", "return", "stderr");
+        summary_line(summary, "%-9s %12s %10s %10s %10s %10s %10s %10s", "control", "return",
+                     "stderr", "5%", "25%", "median", "75%", "95%");
     else if (goal == GOAL_VARIANCE)
         summary_line(summary, "%-9s %12s %10s %17s", "design", "variance", "stderr", "EIG");
     else if (goal == GOAL_BOTH)
@@ -49,7 +50,10 @@ void evaluation_report_row(Summary *summary, const Run *run, const char *path, c
                        metrics.metric[i].value);
     Estimate value = evaluation->value;
     if (evaluation->goal == GOAL_REWARD) {
-        summary_line(summary, "%-9s %12.5g %10.2g", name, value.mean, value.standard_error);
+        const double *quantile = evaluation->return_quantile;
+        summary_line(summary, "%-9s %12.5g %10.2g %10.5g %10.5g %10.5g %10.5g %10.5g", name,
+                     value.mean, value.standard_error, quantile[0], quantile[1], quantile[2],
+                     quantile[3], quantile[4]);
         return;
     }
     if (evaluation->goal == GOAL_VARIANCE) {

@@ -69,6 +69,7 @@ static Status require_same_options(const NestorOptions *options) {
     TRY(require_same_word("outputs", options->output));
     TRY(require_same_word("--force", options->force ? "force" : NULL));
     TRY(require_same_word("policies", options->policy));
+    TRY(require_same_word("designs", options->design));
     TRY(require_same_word("logs", options->log));
     TRY(require_same_word("files to read", options->file));
     TRY(require_same_word("--target", options->target));

@@ -5,6 +5,7 @@
 #include "comm/interruption.h"
 #include "comm/meter.h"
 #include "config/defaults.h"
+#include "io/csv/design_table.h"
 #include "session/step_cuts.h"
 #include "smc/decide/audit.h"
 
@@ -167,6 +168,15 @@ ActionRule policy_session_winner(const PolicySession *session, const Policy *pol
     return (ActionRule){NK_ACT_MEAN, .policy = candidates->winner == policy->spec.kind
                                                    ? policy
                                                    : candidates->fixed};
+}
+
+Status policy_session_read_design(const Run *run, ActionRule *rule) {
+    if (!run->options->design)
+        return STATUS_OK;
+    if (run->options->policy)
+        return BAD_INPUT(NOWHERE, "give a policy or a design, but not both");
+    *rule = (ActionRule){.mode = NK_ACT_GIVEN};
+    return design_table_read(run->arena, &run->problem, run->options->design, &rule->design);
 }
 
 Evaluator *policy_session_evaluator(const PolicySession *session, Memory *memory, ActionRule rule,

@@ -49,6 +49,9 @@ ActionRule policy_session_lookahead(const PolicySession *session, Arena *arena,
 ActionRule policy_session_winner(const PolicySession *session, const Policy *policy,
                                  const Candidates *candidates);
 
+/* Collective. Sets *rule to the table that the options name as `design`, if they name one. */
+Status policy_session_read_design(const Run *run, ActionRule *rule);
+
 typedef struct {
     const char *label; /* of the progress */
     int episodes;

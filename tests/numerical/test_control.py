@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from harness import (
     NETWORK,
@@ -100,7 +101,7 @@ def test_training_finds_the_exact_optimum_under_a_slew_penalty(particles):
     times = np.arange(2, 7)
     levels = np.cumsum(0.5 * np.cos(2 * np.arange(1, 6, 0.5)))[1::2]
     targets = np.column_stack([levels, 2 * np.sin(times) + (times == 6)])
-    difference = np.eye(5) - np.eye(5, k=-1)
+    difference = np.diff(np.eye(5), axis=0)
     best = np.linalg.solve(np.eye(5) + 0.5 * difference.T @ difference, targets)
 
     policy = summary(f"train lock.yaml --set train.particles={particles}")["policy"]
@@ -232,3 +233,28 @@ def test_a_bad_number_in_a_belief_names_its_line():
         "train lqg.yaml --set time.horizon=1 --set time.observe_start=false"
         " --set 'train={particles: 65536, iterations: 1, trajectories: 16, common_noise: false}'",
     )
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_the_returns_quantiles_are_its_order_statistics(ranks):
+    write(
+        "bet.c",
+        """
+        #include <nestor/model.h>
+        STATE(purse);
+        ACTION(stake);
+        TRANSITION { sample(next->purse, normal(u->stake, 2)); }
+        REWARD { return x->purse; }
+        """,
+    )
+    write("bet.yaml", "{model: bet.c, actions: {stake: [0, 1]}, time: {horizon: 1}}")
+    write("stakes.csv", "stake\n1\n")
+    run = "evaluate bet.yaml --design stakes.csv --set evaluate.episodes=9999"
+    policy = summary(run, "--set=evaluate.baselines=[]", ranks=ranks)["policy"]
+    levels = np.array([5, 25, 50, 75, 95])
+    found = [policy[f"return_q{level:02}"] for level in levels]
+    returns = dataset("bet.evaluate.h5", "/policy/return")
+    assert_close(found, np.percentile(returns, levels, method="inverted_cdf"))
+    exact = stats.norm(1, 2).ppf(levels / 100)
+    stderr = np.sqrt(levels * (100 - levels) / 9999) / 100 / stats.norm(1, 2).pdf(exact)
+    assert_close(found, exact, 4 * stderr)

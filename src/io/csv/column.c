@@ -54,6 +54,9 @@ static bool has_decimal_commas(const Table *table, int column) {
  * that the points separate thousands. Other columns can give such a reason but cannot rule it out,
  * since they may have come from another program. */
 static Status check_decimal_points(const Table *table, int column) {
+    static const char *const point_advice[] = {[TABLE_INPUTS] = "set inputs.decimal to point",
+                                               [TABLE_DATA] = "set data.decimal to point",
+                                               [TABLE_DESIGN] = "add a 0 after the decimals"};
     MarkEvidence points = mark_evidence(table, column, '.');
     if (points.first_row < 0 || points.is_decimal || table->decimal == DECIMAL_POINT)
         return STATUS_OK;
@@ -64,9 +67,9 @@ static Status check_decimal_points(const Table *table, int column) {
         return STATUS_OK;
     return BAD_INPUT(table_location(table, points.first_row),
                      "in '%.60s', in the column %s, the point could mark thousands or decimals; "
-                     "remove the marks of thousands, or set %s.decimal to point",
+                     "remove the marks of thousands, or %s",
                      table_cell(table, points.first_row, column), table->columns.name[column],
-                     table->is_data ? "data" : "inputs");
+                     point_advice[table->role]);
 }
 
 /* Refuses fractions, since 1/2 may be a date, and hexadecimal numbers. */
@@ -83,17 +86,21 @@ static bool read_number(const char *cell, bool decimal_commas, double *value) {
     return csv_parse_value(cell, value) && (isnan(*value) || !strpbrk(cell, "/xX"));
 }
 
+#define AMBIGUOUS_COMMA                                                                            \
+    "a comma there could mark thousands or decimals, so remove the marks of thousands, or "
+
 static const char *advice_on(const Table *table, const char *cell) {
+    static const char *const comma_advice[] = {
+        [TABLE_INPUTS] = AMBIGUOUS_COMMA "set inputs.decimal to comma",
+        [TABLE_DATA] = AMBIGUOUS_COMMA "set data.decimal to comma",
+        [TABLE_DESIGN] = AMBIGUOUS_COMMA "write decimals with a point"};
     if (*cell == '<' || *cell == '>')
         return "a value beyond a limit is not missing: mark its row in an INPUT column, and give "
                "its probability by `factor`";
     if (table->decimal != DECIMAL_AUTO && strchr(cell, table->decimal == DECIMAL_POINT ? ',' : '.'))
         return "remove any marks of thousands, and check the run file's `decimal`";
     if (strchr(cell, ','))
-        return table->is_data ? "a comma there could mark thousands or decimals, so remove the "
-                                "marks of thousands, or set data.decimal to comma"
-                              : "a comma there could mark thousands or decimals, so remove the "
-                                "marks of thousands, or set inputs.decimal to comma";
+        return comma_advice[table->role];
     return names_find_caseless(&table->by_name, cell).count > 0
                ? "if this line is a second header, remove it"
                : "write one such as -1.5 or 2e-3, or blank, NA or . if it is missing";

@@ -81,7 +81,7 @@ static Status read_from_memory(Arena *arena, Run *run, const NestorTable *given,
                           : BAD_INPUT(NOWHERE,
                                       "rank %d and rank 0 were given different tables as `%s`; "
                                       "every rank needs the whole of the same one",
-                                      comm_rank(), table->is_data ? "data" : "inputs"));
+                                      comm_rank(), table->role == TABLE_DATA ? "data" : "inputs"));
 }
 
 Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table *table) {
@@ -91,7 +91,7 @@ Status source_read(Arena *arena, Run *run, const char *key, Names fields, Table 
         return BAD_INPUT(run_location(run, key), "name a CSV file, as in `%s: flow.csv`", key);
     const Tree *columns = tree_find(run->run_file, arena_printf(arena, "%s.columns", key));
     *table = (Table){.header = {path_relative_to_file(run->arena, run->run_path, file), 1},
-                     .is_data = is_data,
+                     .role = is_data ? TABLE_DATA : TABLE_INPUTS,
                      .decimal = (DecimalMark)(is_data ? run->settings.data.decimal
                                                       : run->settings.inputs.decimal)};
     TRY(columns ? read_renames(arena, run, columns, fields, &table->renames) : STATUS_OK);

@@ -9,6 +9,8 @@
 
 #include <stdint.h>
 
+typedef enum { TABLE_INPUTS, TABLE_DATA, TABLE_DESIGN } TableRole;
+
 typedef enum { DECIMAL_AUTO, DECIMAL_POINT, DECIMAL_COMMA } DecimalMark;
 
 /* The fields whose columns have other names in the file. */
@@ -22,7 +24,7 @@ typedef struct {
     NameIndex wanted; /* the names of the columns that the reader looks for */
     ColumnRenames renames;
     DecimalMark decimal;
-    bool is_data; /* false for a file of inputs */
+    TableRole role;
 
     Location header;
     Names columns;

@@ -234,7 +234,7 @@ Status time_column_read(Arena *arena, const Run *run, const Table *table, RowGro
         return STATUS_OK;
     TRY(name ? table_find(table, name, &times->column) : STATUS_OK);
     /* Only the data must have the named column. The file of inputs may call it something else. */
-    if (name && table->is_data)
+    if (name && table->role == TABLE_DATA)
         TRY(table_require(arena, table, name, "time.column", &times->column));
     if (times->column < 0)
         TRY(search_columns(arena, &(Search){run, table, groups, optional, NULL, 0}, times));

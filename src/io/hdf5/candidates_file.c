@@ -16,6 +16,10 @@ static const struct {
 
 enum { SIZES = sizeof sizes / sizeof *sizes };
 
+const Policy *candidates_fixed_design(const Candidates *candidates, const Policy *policy) {
+    return policy->spec.kind == POLICY_STATIC ? policy : candidates->fixed;
+}
+
 void candidates_write(H5Writer *writer, const Candidates *candidates) {
     SCOPED_ARENA(arena);
     h5_text_attribute(writer, GROUP, "winner", policy_kind_names[candidates->winner]);

@@ -21,6 +21,9 @@ typedef struct {
     double lookahead_lead; /* over the best without a model, if that is clear; otherwise 0 */
 } Candidates;
 
+/* The fixed design of a file whose /policy is `policy`, or NULL. */
+const Policy *candidates_fixed_design(const Candidates *candidates, const Policy *policy);
+
 /* After policy_write, whose policy has the same actions and horizon as the fixed design. */
 void candidates_write(H5Writer *writer, const Candidates *candidates);
 

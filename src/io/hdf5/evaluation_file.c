@@ -20,6 +20,10 @@ Metrics evaluation_metrics(const PolicyEvaluation *evaluation) {
     Metrics metrics = {0};
     add(&metrics, "mean", evaluation->value.mean);
     add(&metrics, "stderr", evaluation->value.standard_error);
+    static const char *const quantile_names[RETURN_QUANTILES] = {
+        "return_q05", "return_q25", "return_q50", "return_q75", "return_q95"};
+    for (int i = 0; goal_has_reward(evaluation->goal) && i < RETURN_QUANTILES; i++)
+        add(&metrics, quantile_names[i], evaluation->return_quantile[i]);
     if (evaluation->goal == GOAL_REWARD)
         return metrics;
     if (evaluation->goal == GOAL_BOTH)

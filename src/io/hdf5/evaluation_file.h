@@ -20,7 +20,7 @@ typedef struct {
     Beliefs beliefs; /* along the first policy's episodes; beliefs.episodes may be 0 */
 } EvaluationResults;
 
-enum { MAX_METRICS = 18 };
+enum { MAX_METRICS = 18 + RETURN_QUANTILES };
 
 /* An evaluation's estimates, under the names that they have in files and in the JSON summary. */
 typedef struct {

@@ -5,20 +5,17 @@
 
 #include "kernel/model/blocks.h"
 
-/* Any change between unordered choices counts as 1, and the first choice as none. */
-NESTOR_INLINE double nk_squared_change(NkActionRange range, double before, double after,
-                                       bool is_first) {
-    return range.kind == NK_CHOICES ? !is_first && after != before
-                                    : (after - before) * (after - before);
+/* Any change between unordered choices counts as 1. */
+NESTOR_INLINE double nk_squared_change(NkActionRange range, double before, double after) {
+    return range.kind == NK_CHOICES ? after != before : (after - before) * (after - before);
 }
 
-/* The squared norm of the latest change in the action. The action before the first is taken as
- * 0. */
+/* The squared norm of the latest change in the action. The first action is no change. */
 NESTOR_INLINE double nk_slew(const NkPaths *paths, const NkActionRange *range, int row, int step) {
     double total = 0;
-    for (int i = 0; i < NK_ACTION_SIZE; i++)
-        total += nk_squared_change(range[i], step > 1 ? nk_action(paths, row, step - 2)[i] : 0,
-                                   nk_action(paths, row, step - 1)[i], step == 1);
+    for (int i = 0; step > 1 && i < NK_ACTION_SIZE; i++)
+        total += nk_squared_change(range[i], nk_action(paths, row, step - 2)[i],
+                                   nk_action(paths, row, step - 1)[i]);
     return total;
 }
 

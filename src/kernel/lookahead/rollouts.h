@@ -201,9 +201,9 @@ NESTOR_INLINE void nk_charge_slew(const NkRollouts *rollouts, int k, double pric
         const double *before = NK_ROW(rollouts->action, k * NK_ACTION_SIZE + i, rollouts->plans);
         const double *after = NK_ROW(before, NK_ACTION_SIZE, rollouts->plans);
         NK_SCALAR_LANES (lane, rollouts->plans) {
-            rollouts->total[lane] -= rollouts->alive[lane] * price *
-                                     nk_squared_change(lookahead->space.range[i], before[lane],
-                                                       after[lane], lookahead->model.step + k == 0);
+            rollouts->total[lane] -=
+                rollouts->alive[lane] * price *
+                nk_squared_change(lookahead->space.range[i], before[lane], after[lane]);
         }
     }
 }
@@ -232,10 +232,9 @@ NESTOR_NOINLINE void nk_start_rollouts(const NkRollouts *rollouts, int source, i
     for (int i = 0; i < NK_STATE_SIZE; i++)
         nk_fill(NK_ROW(rollouts->state, i, rollouts->plans), *NK_ROW(state, i, stride),
                 rollouts->plans);
-    for (int i = 0; i < NK_ACTION_SIZE; i++)
+    for (int i = 0; model->step > 0 && i < NK_ACTION_SIZE; i++)
         nk_fill(NK_ROW(rollouts->action, i, rollouts->plans),
-                model->step > 0 ? nk_action(&model->paths, rollouts->row, model->step - 1)[i] : 0,
-                rollouts->plans);
+                nk_action(&model->paths, rollouts->row, model->step - 1)[i], rollouts->plans);
     nk_fill(rollouts->alive, 1, rollouts->plans);
     nk_fill(rollouts->reward, 0, rollouts->plans);
     nk_fill(rollouts->time, nk_time(model, rollouts->row, model->step), rollouts->plans);
@@ -267,7 +266,7 @@ NESTOR_NOINLINE void nk_advance_plans(const NkRollouts *rollouts, NkRolloutPass 
         if (nk_move_plans(rollouts, pass))
             nk_redo_failed_plans(rollouts, pass);
     }
-    if (rollouts->lookahead->slew_penalty > 0)
+    if (rollouts->lookahead->slew_penalty > 0 && step > 0)
         nk_charge_slew(rollouts, k, pass->discount * rollouts->lookahead->slew_penalty);
     /* It matters where a plan ends, so its last reward is taken to last for a while. */
     int beyond = k + 1 < rollouts->depth ? 0 : model->paths.horizon - step - 1;

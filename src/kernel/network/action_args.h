@@ -14,7 +14,8 @@ typedef enum {
     NK_ACT_MEAN,    /* the policy's mean, or its likeliest option */
     NK_ACT_SAMPLED, /* the mean plus noise, as in training */
     NK_ACT_RANDOM,  /* uniform over each range, on its scale; normal if the action is unbounded */
-    NK_ACT_PRBS     /* all low or all high, by one fair coin; unordered choices are random */
+    NK_ACT_PRBS,    /* all low or all high, by one fair coin; unordered choices are random */
+    NK_ACT_GIVEN    /* the values of a fixed design */
 } NkActionMode;
 
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
     NkPaths paths;
     NkActionMode mode;
     NkActionSpace space;
+    const double *given;   /* [actions] for NK_ACT_GIVEN */
     const float *plan;     /* [levels] the open-loop part of the mean level at this step */
     const float *feedback; /* [rows][levels] the network's part of the mean level */
     const float *log_sd;   /* [levels] of the exploration noise */

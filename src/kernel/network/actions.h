@@ -15,6 +15,13 @@ NESTOR_INLINE void nk_clear_scores(const NkActArgs *args, int row, NkActionRange
     }
 }
 
+NESTOR_INLINE double nk_choose(const NkActArgs *args, int row, int action) {
+    if (args->mode == NK_ACT_GIVEN)
+        return args->given[action];
+    return nk_is_categorical(args->space.range[action]) ? nk_choose_categorical(args, row, action)
+                                                        : nk_choose_normal(args, row, action);
+}
+
 NESTOR_INLINE void nk_act(const NkActArgs *args, int task) {
     const NkPaths *paths = &args->paths;
     int action = task % paths->action_size;
@@ -27,8 +34,7 @@ NESTOR_INLINE void nk_act(const NkActArgs *args, int task) {
         nk_sample_normal(args, rows, action);
     NK_SCALAR_LANES (lane, rows.count) {
         int row = rows.first + lane;
-        double value = categorical ? nk_choose_categorical(args, row, action)
-                                   : nk_choose_normal(args, row, action);
+        double value = nk_choose(args, row, action);
         nk_action(paths, row, args->step)[action] = value;
         if (paths->elapsed && action == paths->interval_action)
             *nk_elapsed(paths, row, args->step + 1) = *nk_elapsed(paths, row, args->step) + value;

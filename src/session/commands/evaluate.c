@@ -18,6 +18,7 @@ static bool has_baseline(const Run *run, Baseline baseline) {
 typedef struct {
     const PolicySession *session;
     const StoredPolicy *stored;
+    ActionRule given; /* its design is NULL unless the user has given one */
 } ReserveContext;
 
 static void reserve(Memory *counter, const void *context) {
@@ -32,6 +33,8 @@ static void reserve(Memory *counter, const void *context) {
     if (stored->policy)
         policy_session_reserve_evaluation(
             session, counter, policy_session_winner(session, stored->policy, &stored->candidates));
+    if (inputs->given.design)
+        policy_session_reserve_evaluation(session, counter, inputs->given);
     if (has_baseline(run, BASELINE_LOOKAHEAD))
         policy_session_reserve_evaluation(
             session, counter, policy_session_lookahead(session, run->arena, (LookaheadSizes){0}));
@@ -41,9 +44,9 @@ static void reserve(Memory *counter, const void *context) {
         policy_session_reserve_training(session, counter, POLICY_STATIC);
 }
 
-static Workload workload_of(const PolicySession *session, const Policy *policy, bool looks_ahead) {
+static Workload workload_of(const PolicySession *session, bool has_policy, bool looks_ahead) {
     const Run *run = session->run;
-    int policies = __builtin_popcount(run->settings.evaluate.baselines) + (policy != NULL);
+    int policies = __builtin_popcount(run->settings.evaluate.baselines) + has_policy;
     Work training = has_baseline(run, BASELINE_STATIC)
                         ? policy_session_training_work(session, POLICY_STATIC)
                         : (Work){0};
@@ -144,9 +147,13 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
     TRY(options->policy ? policy_read(arena, options->policy, &stored) : STATUS_OK);
     const Policy *policy = stored.policy;
     TRY(policy ? policy_bind(&run, options->policy, &stored) : STATUS_OK);
-    if (!policy && !run.settings.evaluate.baselines)
-        return BAD_INPUT(run_location(&run, "evaluate.baselines"),
-                         "there is nothing to evaluate; give --policy, or name a baseline");
+    ActionRule given = {0};
+    TRY(policy_session_read_design(&run, &given));
+    bool has_policy = policy || given.design;
+    if (!has_policy && !run.settings.evaluate.baselines)
+        return BAD_INPUT(
+            run_location(&run, "evaluate.baselines"),
+            "there is nothing to evaluate; give --policy or --design, or name a baseline");
     bool policy_looks_ahead = policy && stored.candidates.winner == POLICY_LOOKAHEAD;
     bool looks_ahead = policy_looks_ahead || has_baseline(&run, BASELINE_LOOKAHEAD);
     if (looks_ahead) {
@@ -161,8 +168,8 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
     checkpoint_keep_method(&run, path);
     TRY(placement_choose(
         &run, (ResourceRequest){.reserve = reserve,
-                                .context = &(ReserveContext){&session, &stored},
-                                .workload = workload_of(&session, policy, looks_ahead),
+                                .context = &(ReserveContext){&session, &stored, given},
+                                .workload = workload_of(&session, has_policy, looks_ahead),
                                 .sections = (const char *const[]){"time", "evaluate", "train",
                                                                   "islands", NULL}}));
     TRY(policy_session_audit(&session));
@@ -175,6 +182,7 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
     TRY(has_baseline(&run, BASELINE_STATIC) ? train_static_baseline(&session, path, &static_policy)
                                             : STATUS_OK);
     EvaluationResults results = {0};
+    TRY(given.design ? evaluate(&session, given, "policy", false, &results) : STATUS_OK);
     TRY(evaluate_all(&session, &stored, static_policy, &results));
     TRY(filter_beliefs(&session, &results));
     TRY(evaluation_write(&run, path, &results));
@@ -190,6 +198,8 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
         summary_text(summary, "policy.kind", policy_kind_names[stored.candidates.winner]);
         report_better_baseline(summary, &results);
     }
+    if (given.design)
+        summary_text(summary, "policy.kind", policy_kind_names[POLICY_STATIC]);
     policy_session_report_failures(&session, summary);
     summary_finish(summary, run.backend, path);
     return STATUS_OK;

@@ -1,6 +1,8 @@
-/* `export`: writes a policy as C source, or a result's states as CSV. */
+/* `export`: writes a policy as C source, or its fixed design or a result's states as CSV. */
 #include "policy/export.h"
+#include "base/progress.h"
 #include "comm/comm.h"
+#include "io/csv/design_table.h"
 #include "io/csv/states_table.h"
 #include "io/hdf5/policy_file.h"
 #include "io/output.h"
@@ -46,10 +48,55 @@ static Status write_both(Arena *arena, const PolicyExport *exported, const char 
     return output_publish(source_draft, source, force, status);
 }
 
+typedef void TableWriter(FILE *file, const void *table);
+
+static Status write_table(Arena *arena, const char *path, bool force, TableWriter *write,
+                          const void *table) {
+    const char *draft = NULL;
+    TRY(output_start_draft(arena, path, &draft));
+    FILE *file = fopen(draft, "we");
+    if (file)
+        write(file, table);
+    return output_publish(draft, path, force, close_draft(file, path));
+}
+
+static Status export_table(Arena *arena, const NestorOptions *options, Summary *summary,
+                           const char *output, TableWriter *write, const void *table) {
+    TRY(output_claim_path(arena, options, output));
+    TRY(comm_agree(comm_is_root() ? write_table(arena, output, options->force, write, table)
+                                  : STATUS_OK));
+    summary_text(summary, "output", output);
+    summary_line(summary, "Wrote %s.", output);
+    summary_finish(summary, NULL, NULL);
+    return STATUS_OK;
+}
+
+static void write_design(FILE *file, const void *stored_policy) {
+    SCOPED_ARENA(arena);
+    const StoredPolicy *stored = stored_policy;
+    const Policy *fixed = candidates_fixed_design(&stored->candidates, stored->policy);
+    design_table_write(file, stored->actions, &fixed->spec.actions, policy_design(&arena, fixed),
+                       fixed->spec.horizon);
+}
+
+static Status export_design(Arena *arena, const NestorOptions *options, Summary *summary,
+                            const StoredPolicy *stored) {
+    if (!candidates_fixed_design(&stored->candidates, stored->policy))
+        return BAD_INPUT((Location){options->file, 0},
+                         "this file has no fixed design; train with train.policy.kind: static");
+    if (stored->candidates.winner != POLICY_STATIC)
+        progress_note("%s: its %s policy did better than this fixed design, whose training may "
+                      "have been cut short; train.policy.kind: static trains one in full",
+                      options->file, policy_kind_names[stored->candidates.winner]);
+    return export_table(arena, options, summary, options->output, write_design, stored);
+}
+
 static Status export_policy(Arena *arena, const NestorOptions *options, Summary *summary,
                             const char *path) {
     StoredPolicy stored;
     TRY(policy_read(arena, path, &stored));
+    if (options->output && ends_with(options->output, ".csv"))
+        return export_design(arena, options, summary, &stored);
     const Policy *policy = NULL;
     TRY(policy_without_model(path, &stored, &policy));
     if (policy->spec.kind == POLICY_ATTENTION)
@@ -59,9 +106,10 @@ static Status export_policy(Arena *arena, const NestorOptions *options, Summary 
             "use `nestor act --run`, or train a recurrent policy");
     const char *source = output_path(arena, options, path, "c");
     if (!ends_with(source, ".c") || strpbrk(path_name(source), "\"\\\n\r?"))
-        return BAD_INPUT((Location){source, 0},
-                         "the output must end in .c, and its name may not hold "
-                         "a quote, a backslash, a ? or a line break");
+        return BAD_INPUT(
+            (Location){source, 0},
+            "the output must end in .c, or in .csv for the fixed design, and its name may not hold "
+            "a quote, a backslash, a ? or a line break");
     const char *header = arena_printf(arena, "%.*sh", (int)strlen(source) - 1, source);
     TRY(output_claim_path(arena, options, source));
     TRY(output_claim_path(arena, options, header));
@@ -79,13 +127,8 @@ static Status export_policy(Arena *arena, const NestorOptions *options, Summary 
     return STATUS_OK;
 }
 
-static Status write_table(Arena *arena, const StatesTable *table, const char *path, bool force) {
-    const char *draft = NULL;
-    TRY(output_start_draft(arena, path, &draft));
-    FILE *file = fopen(draft, "we");
-    if (file)
-        states_table_write(file, table);
-    return output_publish(draft, path, force, close_draft(file, path));
+static void write_states(FILE *file, const void *table) {
+    states_table_write(file, table);
 }
 
 static Status export_states(Arena *arena, const NestorOptions *options, Summary *summary,
@@ -96,13 +139,7 @@ static Status export_states(Arena *arena, const NestorOptions *options, Summary 
                          "states are exported as a table, whose name must end in .csv");
     const StatesTable *table = states_table_read(arena, reader);
     TRY(h5_intact(reader, "copy it again"));
-    TRY(output_claim_path(arena, options, output));
-    TRY(comm_agree(comm_is_root() ? write_table(arena, table, output, options->force) : STATUS_OK));
-
-    summary_text(summary, "output", output);
-    summary_line(summary, "Wrote %s.", output);
-    summary_finish(summary, NULL, NULL);
-    return STATUS_OK;
+    return export_table(arena, options, summary, output, write_states, table);
 }
 
 Status command_export(Arena *arena, const NestorOptions *options, Summary *summary) {

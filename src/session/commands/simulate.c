@@ -102,20 +102,24 @@ Status command_simulate(Arena *arena, const NestorOptions *options, Summary *sum
         policy_session_add_lookahead_kernels(&session);
     else if (stored.belief_fields.count == 0)
         run.problem.kernels = KERNELS_EPISODE; /* those of training would be most of the compile */
+    ActionRule rule = rule_of(&session, &stored);
+    TRY(policy_session_read_design(&run, &rule));
     TRY(output_choose_for_root(&run, "csv", &path));
     TRY(output_require_absent(&run, path));
-    TRY(placement_choose(
-        &run, (ResourceRequest){.reserve = reserve,
-                                .context = &(ReserveContext){&run, rule_of(&session, &stored)},
-                                .sections = (const char *const[]){"time", NULL}}));
+    TRY(placement_choose(&run, (ResourceRequest){.reserve = reserve,
+                                                 .context = &(ReserveContext){&run, rule},
+                                                 .sections = (const char *const[]){"time", NULL}}));
     TRY(looks_ahead ? policy_session_audit(&session) : step_cuts_audit_episodes(&run));
-    TRY(comm_agree(comm_is_root() ? simulate(&run, rule_of(&session, &stored), path) : STATUS_OK));
+    /* The audit may have changed what lookahead needs. */
+    rule = looks_ahead ? rule_of(&session, &stored) : rule;
+    TRY(comm_agree(comm_is_root() ? simulate(&run, rule, path) : STATUS_OK));
 
     int episodes = run.settings.simulate.episodes;
     summary_number(summary, "episodes", episodes);
     summary_line(summary, "Simulated %d episode%s of %d steps%s.", episodes,
                  episodes == 1 ? "" : "s", run.problem.horizon,
-                 policy || !run.model.action.line ? "" : ", with random actions");
+                 rule.mode != NK_ACT_RANDOM || !run.model.action.line ? ""
+                                                                      : ", with random actions");
     summary_finish(summary, run.backend, path);
     return STATUS_OK;
 }

@@ -8,6 +8,7 @@
 #include "io/hdf5/timing.h"
 #include "io/output.h"
 #include "session/commands/commands.h"
+#include "session/design_report.h"
 #include "session/evaluation_report.h"
 #include "session/run_loop.h"
 #include "session/run_reader.h"
@@ -144,6 +145,9 @@ Status command_train(Arena *arena, const NestorOptions *options, Summary *summar
         report_training(summary, &training);
     selection_report(summary, &training.candidates);
     summary_text(summary, "policy.kind", policy_kind_names[training.candidates.winner]);
+    if (training.candidates.winner == POLICY_STATIC)
+        design_report(summary, run.model.action.elements,
+                      candidates_fixed_design(&training.candidates, training.policy), path);
     evaluation_report_heading(summary, &run);
     evaluation_report_row(summary, &run, "policy", "policy", &training.evaluation);
     evaluation_report_accuracy(summary, &run, &training.evaluation);

@@ -38,7 +38,10 @@ void episode_args_add_fields(const NkEpisodeArgs *args, const Problem *problem,
 
 Episodes *episodes_create(Memory *memory, const Problem *problem, ActionRule rule, int workers,
                           int max_rows, bool audit) {
-    const DevicePolicy *device = device_policy_create(memory, rule.policy, problem->actions.table);
+    DevicePolicy *device = device_policy_create(memory, rule.policy, problem->actions.table);
+    if (rule.design)
+        device->design =
+            memory_upload(memory, rule.design, lengths_of(problem).action, sizeof(double));
     if (!memory->counting)
         device_policy_upload(device);
     Episodes *episodes = ARENA_NEW(memory->arena, Episodes, workers);

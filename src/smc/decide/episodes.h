@@ -13,6 +13,7 @@ typedef struct {
     NkActionMode mode;
     const Policy *policy;               /* NULL for a random baseline, or for lookahead */
     const LookaheadSettings *lookahead; /* NULL unless lookahead chooses */
+    const double *design;               /* [horizon][actions] for NK_ACT_GIVEN */
 } ActionRule;
 
 /* One worker's episodes. The arrays of `args` are on the device. */

@@ -2,11 +2,14 @@
 
 #include "comm/comm.h"
 #include "comm/exact_sum.h"
+#include "comm/order_statistic.h"
 #include "model/fault.h"
 #include "smc/decide/evaluation_sums.h"
 #include "smc/decide/information_bounds.h"
 
 enum { BATCHES_PER_WORKER_BETWEEN_REPORTS = 8, PILOT_EPISODES = 256 };
+
+static const int return_percentiles[RETURN_QUANTILES] = {5, 25, 50, 75, 95};
 
 struct Evaluator {
     const Backend *backend;
@@ -220,6 +223,11 @@ Status evaluator_run(Evaluator *evaluator, EvaluatorProgress progress, void *con
     }
     TRY(run(evaluator, progress, context));
     *evaluation = summarise(evaluator);
+    if (goal_has_reward(evaluation->goal) && !evaluator->settings.is_pilot)
+        for (int i = 0; i < RETURN_QUANTILES; i++)
+            evaluation->return_quantile[i] = comm_order_statistic(
+                evaluation->returns, evaluation->count,
+                ceil((double)evaluator->settings.episodes * return_percentiles[i] / 100));
     evaluation->random_state = found_random_state(evaluator);
     return STATUS_OK;
 }

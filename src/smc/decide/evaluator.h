@@ -36,11 +36,14 @@ typedef struct {
     Estimate lower[NK_MAX_CUTS + 1];
 } InformationCurve;
 
+enum { RETURN_QUANTILES = 5 }; /* at 5, 25, 50, 75 and 95% */
+
 /* Information is in nats, and is NaN if the goal does not include it. */
 typedef struct {
     Goal goal;
     Estimate value; /* of the goal: the lower bound, the return, their sum, or the variance */
-    Estimate total_reward; /* the return */
+    Estimate total_reward;                    /* the return */
+    double return_quantile[RETURN_QUANTILES]; /* if the goal has a reward, and not in a pilot */
     Estimate lower, upper; /* the sampled bounds, or sPCE and sNMC where clearly tighter */
     Estimate sampled_lower, sampled_upper, spce, snmc;
     InformationCurve curve;
