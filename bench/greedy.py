@@ -114,11 +114,12 @@ def train(nestor: Path, name: str, episodes: int) -> dict[str, Any]:
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--episodes", type=int, default=1024)
+    parser.add_argument("only", nargs="*", help=f"default: all of {', '.join(PROBLEMS)}")
     given = parser.parse_args()
-    for name, problem in PROBLEMS.items():
+    for name in given.only or PROBLEMS:
         summary = train(given.nestor, name, given.episodes)
         policy = summary["policy"]
-        greedy = greedy_information(problem, given.episodes)
+        greedy = greedy_information(PROBLEMS[name], given.episodes)
         print(
             f"{name}: {policy['lower']:.3f} ± {policy['stderr']:.3f} nats by {policy['kind']}"
             f" (upper bound {policy['upper']:.3f});"

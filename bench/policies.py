@@ -48,6 +48,7 @@ def example(name: str) -> str:
 RETURNS = {"evaluate.episodes": 16384}
 NESTED = NETWORK | {"evaluate.episodes": 8192, "evaluate.contrasts": 0}
 LOOKAHEAD = {"train": "{objective: reward, policy: {kind: lookahead}}", "evaluate.episodes": 64}
+STATIC = {"train.policy.kind": "static", "evaluate.episodes": 16384, "evaluate.contrasts": 0}
 UPRIGHT = {"angle": math.pi}
 SWING_UPS = {
     "pendulum-mdp": UPRIGHT,
@@ -61,6 +62,8 @@ TASKS = {
     "bisection": Task(example("bisection"), 7.25, settings={"evaluate.episodes": 4096}),
     "ramsey": Task(example("ramsey"), 0.005, "parameters.frequency.rmse"),
     "discounting": Task(example("discounting"), 5.0, settings={"evaluate.episodes": 2048}),
+    "pharmacokinetic-static": Task("bench/models/pharmacokinetic", 4.05, settings=STATIC),
+    "michaelis-menten-static": Task("bench/models/michaelis_menten", 5.98, settings=STATIC),
     "dosing": Task(example("dosing")),
     "pendulum-npf": Task(example("pendulum"), settings=NESTED | {"train.method": "npf"}),
     "pendulum-smc2": Task(example("pendulum"), settings=NESTED),

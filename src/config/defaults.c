@@ -103,6 +103,14 @@ void defaults_for_lookahead(Settings *settings) {
         settings->evaluate.episodes = 512;
 }
 
+bool defaults_admit_fisher(const Problem *problem, const Settings *settings) {
+    for (int i = 0; i < problem->unknowns; i++)
+        if (problem_is_count(problem, i))
+            return false;
+    return problem->derived_targets == 0 && (settings->train.objective == GOAL_INFORMATION ||
+                                             settings->train.objective == GOAL_BOTH);
+}
+
 unsigned defaults_kernels(const Problem *problem, const Settings *settings) {
     if (!has_belief(problem) || !problem->model->action.line)
         return 0;
@@ -112,7 +120,7 @@ unsigned defaults_kernels(const Problem *problem, const Settings *settings) {
         return 0;
     unsigned kernels = KERNELS_BOUNDS | inner_filter_kernels(problem, INNER_FILTER_JITTERED,
                                                              INNER_FILTER_SLOT_LEADER);
-    if (inner_filter_is_linear((InnerFilterKind)settings->train.method))
+    if (defaults_admit_fisher(problem, settings))
         kernels |= KERNELS_LINEAR;
     return kernels | (settings->train.policy_kind == POLICY_ATTENTION ? KERNELS_BELIEF : 0);
 }

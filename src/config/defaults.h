@@ -21,4 +21,8 @@ unsigned defaults_kernels(const Problem *problem, const Settings *settings);
 /* An episode of lookahead costs a thousand of a network's, so fewer are evaluated. */
 void defaults_for_lookahead(Settings *settings);
 
+/* Whether the unknowns and the objective suit the Fisher information. The audit may yet rule it
+ * out. */
+bool defaults_admit_fisher(const Problem *problem, const Settings *settings);
+
 #endif

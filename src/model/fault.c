@@ -296,6 +296,11 @@ static Status explain(const Problem *problem, const NkFault *fault) {
     case NK_FAULT_MOVING_LIMITS:
     case NK_FAULT_REVEALS_PARAMETER:
         return explain_missing_density(problem, fault, location, field);
+    case NK_FAULT_NO_FISHER_INFORMATION:
+        return BAD_INPUT(location,
+                         "the method `fisher` does not know the Fisher information of '%s', which "
+                         "is %s %s; use train.method smc2",
+                         field, distribution, when);
     case NK_FAULT_NOT_LINEAR:
         if (problem->series)
             return explain_wrong_filter(fault, location, field);

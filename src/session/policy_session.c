@@ -45,14 +45,15 @@ Status policy_session_audit(PolicySession *session) {
     session->deterministic_state = hidden && !(traits & NK_HAS_LATENT_NOISE);
     if (session->deterministic_state)
         defaults_for_noiseless_state(&run->settings);
-    if (hidden && !session->deterministic_state && settings->train.method == INNER_FILTER_IBIS)
+    if (hidden && !session->deterministic_state && settings->train.method != INNER_FILTER_JITTERED)
         return BAD_INPUT(run_location(run, "train.method"),
-                         "with both STATE and OBSERVE the state is hidden, and the method smc2 "
-                         "then needs INITIAL and TRANSITION to have no noise; use npf");
+                         "with both STATE and OBSERVE the state is hidden, and the method %s "
+                         "then needs INITIAL and TRANSITION to have no noise; use npf",
+                         train_method_names[settings->train.method]);
     TRY(session->informative_ending ? require_realised_reward(run) : STATUS_OK);
     if (!(traits & (NK_INFORMATIVE | NK_INFORMATIVE_ENDING)) && !session->quiet)
         progress_note("in trial episodes, nothing that was seen depended on an unknown parameter");
-    if (inner_filter_is_linear((InnerFilterKind)settings->train.method) && !session->gaussian)
+    if (settings->train.method == INNER_FILTER_LINEAR && !session->gaussian)
         return BAD_INPUT(run_location(run, "train.method"),
                          "the method %s needs normal or lognormal noise whose sd does not depend "
                          "on the unknowns; use smc2",
@@ -165,9 +166,9 @@ ActionRule policy_session_winner(const PolicySession *session, const Policy *pol
                                  const Candidates *candidates) {
     if (candidates->winner == POLICY_LOOKAHEAD)
         return policy_session_lookahead(session, session->run->arena, candidates->sizes);
-    return (ActionRule){NK_ACT_MEAN, .policy = candidates->winner == policy->spec.kind
-                                                   ? policy
-                                                   : candidates->fixed};
+    return (ActionRule){NK_ACT_MEAN, .policy = candidates->winner == POLICY_STATIC
+                                                   ? candidates_fixed_design(candidates, policy)
+                                                   : policy};
 }
 
 Status policy_session_read_design(const Run *run, ActionRule *rule) {
@@ -294,7 +295,7 @@ ResourceRequest policy_session_training_request(const PolicySession *session) {
                       policy_session_evaluation_work(session, 1)}}};
 }
 
-static Status on_progress(void *progress, int done, int total) {
+Status policy_session_on_progress(void *progress, int done, int total) {
     progress_update(progress, done, total, NULL, 0);
     if (!interruption_requested())
         return STATUS_OK;
@@ -310,7 +311,7 @@ Status policy_session_evaluate(const PolicySession *session, Arena *arena, Actio
     Progress progress = progress_start(label, 0);
     Phase phase = meter_enter(PHASE_EVALUATE);
     Status status = evaluator_run(policy_session_evaluator(session, &memory, rule, request),
-                                  on_progress, &progress, evaluation);
+                                  policy_session_on_progress, &progress, evaluation);
     meter_enter(phase);
     progress_finish(&progress);
     /* The audit's few episodes can miss a noisy branch. The bounds for a deterministic state would

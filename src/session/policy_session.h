@@ -79,6 +79,9 @@ Work policy_session_lookahead_work(const PolicySession *session, int episodes);
 /* The resources that `train` needs. */
 ResourceRequest policy_session_training_request(const PolicySession *session);
 
+/* An EvaluatorProgress whose context is a Progress. It stops the work if that is requested. */
+Status policy_session_on_progress(void *progress, int done, int total);
+
 /* Collective. Estimates a policy's or a baseline's value from fresh episodes. The
  * result's arrays live in `arena`. */
 Status policy_session_evaluate(const PolicySession *session, Arena *arena, ActionRule rule,

@@ -1,10 +1,9 @@
 #include "session/selection.h"
 
 #include "base/progress.h"
-#include "base/statistics.h"
-#include "comm/comm.h"
 #include "io/checkpoint.h"
-#include "session/run_loop.h"
+#include "session/fixed_design.h"
+#include "session/trial.h"
 
 /* A policy gets GROWTH times the episodes while its place is in doubt. Those of lookahead cost the
  * most, so it starts with the fewest, and ends where the trained policies start. */
@@ -18,44 +17,6 @@ static const double HOPELESS_SHARE = 0.25;
 
 /* An error below this share of that gain is not worth more episodes. */
 static const double NEGLIGIBLE_SHARE = 0.005;
-
-/* One policy's results on the first of the pilot episodes. */
-typedef struct {
-    int episodes;
-    double *merit; /* [episodes] on every rank; higher is better */
-    Estimate value;
-} Trial;
-
-static Status run_trial(const PolicySession *session, ActionRule rule, int episodes,
-                        const char *name, Trial *trial) {
-    Arena *arena = session->run->arena;
-    SCOPED_ARENA(scratch);
-    PolicyEvaluation evaluation;
-    TRY(policy_session_evaluate(
-        session, &scratch, rule,
-        (EvaluationRequest){arena_printf(arena, "trying %s", name), episodes, true}, &evaluation));
-    *trial = (Trial){episodes, ARENA_NEW(arena, double, episodes), evaluation.value};
-    for (int i = 0; i < evaluation.count; i++)
-        trial->merit[evaluation.first + i] = evaluation_merit(&evaluation, i);
-    comm_allreduce_sum(trial->merit, (size_t)episodes);
-    return STATUS_OK;
-}
-
-/* How far `first` is ahead of `second`, on the episodes that both have run. */
-static Estimate lead(const Trial *first, const Trial *second) {
-    SCOPED_ARENA(arena);
-    int count = first->episodes < second->episodes ? first->episodes : second->episodes;
-    double *difference = ARENA_NEW(&arena, double, count);
-    for (int i = 0; i < count; i++)
-        difference[i] = first->merit[i] - second->merit[i];
-    MeanSd moments = sample_mean_sd((Sample){difference, (size_t)count, 1});
-    return (Estimate){moments.mean, moments.sd / sqrt(count)};
-}
-
-static bool is_ahead(const Trial *first, const Trial *second, double standard_errors) {
-    Estimate gap = lead(first, second);
-    return gap.mean > standard_errors * gap.standard_error;
-}
 
 /* Sets the sizes that are worth trying, cheapest first, and returns their number. A size that the
  * user has set holds in both. */
@@ -88,14 +49,15 @@ static Status race_lookahead(const PolicySession *session, const Trial *rival,
     bool open = rival || variants > 1;
     for (int episodes = FIRST_EPISODES; open && episodes <= PILOT_EPISODES; episodes *= GROWTH) {
         for (int i = first; i <= last; i++)
-            TRY(run_trial(session, policy_session_lookahead(session, session->run->arena, sizes[i]),
+            TRY(trial_run(session, policy_session_lookahead(session, session->run->arena, sizes[i]),
                           episodes, "lookahead", &trial[i]));
-        leader = first < last && is_ahead(&trial[last], &trial[first], 1) ? last : first;
+        leader = first < last && trial_is_ahead(&trial[last], &trial[first], 1) ? last : first;
         /* Variants that are still close by the second round differ too little to matter. */
-        if (episodes > FIRST_EPISODES || is_ahead(&trial[leader], &trial[first + last - leader], 2))
+        if (episodes > FIRST_EPISODES ||
+            trial_is_ahead(&trial[leader], &trial[first + last - leader], 2))
             first = last = leader;
-        bool behind = rival && is_ahead(rival, &trial[leader], 2.5);
-        bool ahead = !rival || is_ahead(&trial[leader], rival, 3);
+        bool behind = rival && trial_is_ahead(rival, &trial[leader], 2.5);
+        bool ahead = !rival || trial_is_ahead(&trial[leader], rival, 3);
         open = !behind && (first < last || !ahead);
     }
     *chosen = sizes[leader];
@@ -107,24 +69,9 @@ static const char *fixed_output(const Run *run, const char *output) {
     return arena_printf(run->arena, "%s.static", output);
 }
 
-/* With an `output`, the training is checkpointed beside it. */
-static Status train_fixed(const PolicySession *session, double share, const char *output,
-                          const Policy **policy) {
-    Run *run = ARENA_NEW(session->run->arena, Run, 1);
-    *run = *session->run;
-    run->settings.train.iterations = (int)ceil(share * run->settings.train.iterations);
-    PolicySession own = *session;
-    own.run = run;
-    Trainer *trainer = policy_session_trainer(
-        &own, &(Memory){.arena = run->arena, .backend = run->backend}, POLICY_STATIC);
-    RunLoop loop = {output, .label = "training a fixed design"};
-    *policy = trainer->policy;
-    return run_loop_run(run, &trainer->resumable, true, &loop);
-}
-
 static Status try_trained(const PolicySession *session, const Policy *policy, int episodes,
                           Trial *trial) {
-    return run_trial(session, (ActionRule){NK_ACT_MEAN, .policy = policy}, episodes,
+    return trial_run(session, (ActionRule){NK_ACT_MEAN, .policy = policy}, episodes,
                      policy->spec.kind == POLICY_STATIC ? "the fixed design" : "the network",
                      trial);
 }
@@ -134,18 +81,23 @@ static Status race_trained(const PolicySession *session, const Policy *network, 
                            const Policy **design, Trial *trained, Trial *fixed) {
     Trial random = {0};
     TRY(try_trained(session, network, PILOT_EPISODES, trained));
-    TRY(run_trial(session, (ActionRule){.mode = NK_ACT_RANDOM}, RANDOM_EPISODES, "random actions",
+    TRY(trial_run(session, (ActionRule){.mode = NK_ACT_RANDOM}, RANDOM_EPISODES, "random actions",
                   &random));
-    TRY(train_fixed(session, BRIEF_SHARE, NULL, design));
+    TRY(fixed_design_train(session, BRIEF_SHARE, NULL, design));
     TRY(try_trained(session, *design, PILOT_EPISODES, fixed));
-    if (lead(trained, fixed).mean >= HOPELESS_SHARE * fabs(lead(trained, &random).mean) &&
-        is_ahead(trained, fixed, 3))
+    bool hopeless = trial_lead(trained, fixed).mean >=
+                        HOPELESS_SHARE * fabs(trial_lead(trained, &random).mean) &&
+                    trial_is_ahead(trained, fixed, 3);
+    TRY(hopeless ? STATUS_OK
+                 : fixed_design_train(session, 1, fixed_output(session->run, output), design));
+    const Policy *before = *design;
+    TRY(fixed_design_refine(session, design));
+    if (hopeless && *design == before)
         return STATUS_OK;
-    TRY(train_fixed(session, 1, fixed_output(session->run, output), design));
     TRY(try_trained(session, *design, PILOT_EPISODES, fixed));
-    Estimate gap = lead(trained, fixed);
+    Estimate gap = trial_lead(trained, fixed);
     if (fabs(gap.mean) > 4 * gap.standard_error ||
-        gap.standard_error <= NEGLIGIBLE_SHARE * fabs(lead(trained, &random).mean))
+        gap.standard_error <= NEGLIGIBLE_SHARE * fabs(trial_lead(trained, &random).mean))
         return STATUS_OK;
     TRY(try_trained(session, network, GROWTH * PILOT_EPISODES, trained));
     return try_trained(session, *design, GROWTH * PILOT_EPISODES, fixed);
@@ -167,7 +119,7 @@ Status selection_run(const PolicySession *session, const Policy *network, const 
         return STATUS_OK;
     }
     TRY(race_trained(session, network, output, &candidates->fixed, &trained, &fixed));
-    bool fixed_leads = is_ahead(&fixed, &trained, 2);
+    bool fixed_leads = trial_is_ahead(&fixed, &trained, 2);
     const Trial *rival = fixed_leads ? &fixed : &trained;
     candidates->winner = candidates->best_without_model =
         fixed_leads ? POLICY_STATIC : network->spec.kind;
@@ -184,10 +136,10 @@ Status selection_run(const PolicySession *session, const Policy *network, const 
     }
     candidates->candidate[POLICY_LOOKAHEAD] = candidate_of(&lookahead);
     /* A trained policy acts faster and needs no model, so it wins a tie. */
-    if (is_ahead(&lookahead, rival, 1))
+    if (trial_is_ahead(&lookahead, rival, 1))
         candidates->winner = POLICY_LOOKAHEAD;
-    if (is_ahead(&lookahead, rival, 2))
-        candidates->lookahead_lead = lead(&lookahead, rival).mean;
+    if (trial_is_ahead(&lookahead, rival, 2))
+        candidates->lookahead_lead = trial_lead(&lookahead, rival).mean;
     return STATUS_OK;
 }
 
@@ -211,7 +163,7 @@ void selection_report(Summary *summary, const Candidates *candidates) {
         listed = arena_printf(arena, "%s%s%s %.4g +- %.2g on %d", listed, *listed ? ", " : "", name,
                               candidate.mean, candidate.standard_error, candidate.episodes);
     }
-    if (candidates->fixed)
+    if (candidates->fixed && *listed)
         summary_line(summary, "Pilots: %s episodes. The policy is %s.", listed,
                      policy_kind_names[candidates->winner]);
     if (candidates->winner == POLICY_LOOKAHEAD)

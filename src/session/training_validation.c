@@ -1,4 +1,5 @@
 /* Checks that a model's declarations and the run file's training settings are compatible. */
+#include "config/defaults.h"
 #include "io/csv/covariate_file.h"
 #include "session/policy_session.h"
 #include "smc/decide/audit.h"
@@ -44,7 +45,7 @@ static Status validate_design_method(const Run *run) {
     if (method == INNER_FILTER_BOOTSTRAP)
         return BAD_INPUT(location,
                          "the method p3o is for the objective reward; leave train.method out");
-    if (inner_filter_is_linear(method) && problem_hidden_size(problem) > 0)
+    if (method == INNER_FILTER_LINEAR && problem_hidden_size(problem) > 0)
         return BAD_INPUT(
             location,
             "with both STATE and OBSERVE the state is hidden, and the method %s needs a "
@@ -56,10 +57,13 @@ static Status validate_design_method(const Run *run) {
     if (inner_filter_is_linear(method) && problem->derived_targets > 0)
         return BAD_INPUT(location, "the method %s cannot have a derived target; use smc2",
                          train_method_names[method]);
-    for (int i = 0; inner_filter_is_linear(method) && i < problem->unknowns; i++)
+    if (method == INNER_FILTER_LOCAL && !defaults_admit_fisher(problem, &run->settings))
+        return BAD_INPUT(location,
+                         "the method fisher needs unknowns that are continuous; use smc2");
+    for (int i = 0; method == INNER_FILTER_LINEAR && i < problem->unknowns; i++)
         if (!nestor_is_normal(problem->prior[i]) ||
-            (method == INNER_FILTER_LINEAR && problem_has_joint_prior(problem, i) &&
-             problem->joint.count > 0 && problem->joint.mixture.count > 1))
+            (problem_has_joint_prior(problem, i) && problem->joint.count > 0 &&
+             problem->joint.mixture.count > 1))
             return BAD_INPUT(
                 location,
                 "the method %s needs normal or lognormal priors, which '%s' lacks; use smc2",

@@ -17,7 +17,7 @@ static const struct {
 enum { SIZES = sizeof sizes / sizeof *sizes };
 
 const Policy *candidates_fixed_design(const Candidates *candidates, const Policy *policy) {
-    return policy->spec.kind == POLICY_STATIC ? policy : candidates->fixed;
+    return !candidates->fixed && policy->spec.kind == POLICY_STATIC ? policy : candidates->fixed;
 }
 
 void candidates_write(H5Writer *writer, const Candidates *candidates) {

@@ -222,7 +222,8 @@ Status policy_without_model(const char *path, const StoredPolicy *stored, const 
                          "this policy is lookahead, which needs the model; use `nestor act "
                          "RUN.yaml --policy %s`, or train another train.policy.kind",
                          path);
-    *policy = kind == stored->policy->spec.kind ? stored->policy : candidates->fixed;
+    *policy = kind == POLICY_STATIC ? candidates_fixed_design(candidates, stored->policy)
+                                    : stored->policy;
     if (candidates->lookahead_lead > 0)
         progress_note("%s: this is its %s policy. Lookahead scored better by %.3g, but needs the "
                       "model; to get it, use `nestor act RUN.yaml --policy %s`",

@@ -84,6 +84,20 @@ NESTOR_NOINLINE bool nk_simulate_observation_from(const NkInnerUpdate *update, i
     return true;
 }
 
+/* If the filter draws the observations, simulates this step's from one lane. Returns false after a
+ * fault. Syncs before and after. */
+NESTOR_INLINE bool nk_observe_from_lane(const NkInnerFilterArgs *args, const NkInnerUpdate *update,
+                                        int lane) {
+    const NkModelArgs *model = &args->model;
+    NestorStream stream = nk_trajectory_stream(model, NK_FOR_OBSERVATION, model->step, update->row);
+    nk_sync();
+    bool drawn = !args->draws_observations ||
+                 nk_broadcast(nk_is_leader() && nk_simulate_observation_from(update, lane, stream,
+                                                                             true, model->fault));
+    nk_sync();
+    return drawn;
+}
+
 /* The model's REWARD, averaged over the set. A reward that is not finite is a fault. */
 NK_HOT double nk_mean_reward(const NkInnerUpdate *update) {
     const NkModelArgs *model = update->model;

@@ -4,22 +4,13 @@
  * The posterior is stored in an inner particle set: lane 0 holds its mean, and lane j + 1 the mean
  * plus column j of a square root of its covariance. The residuals of those lanes are all that a
  * Kalman update needs. One more lane holds a posterior draw, which generates the observation and
- * tests the linearity.
- *
- * A `local` filter keeps lane 0 at a true value, and the other lanes very near it. Its information
- * is then 1/2 log det(I + prior covariance x Fisher information), whether or not the model is
- * linear. */
+ * tests the linearity. */
 #ifndef NK_DESIGN_LINEAR_H
 #define NK_DESIGN_LINEAR_H
 
-#include "kernel/design/inner_filter.h"
+#include "kernel/design/fisher.h"
 
 enum { NK_DRAWN_LANE = NK_UNKNOWNS + 1 };
-
-/* The distance of the lanes from lane 0, as a multiple of the columns of the square root. */
-NESTOR_INLINE double nk_difference_step(const NkInnerFilterArgs *args) {
-    return args->local ? 1e-3 : 1;
-}
 
 /* The value of an affine function at mean + square root x z, given its values in the lanes. */
 NESTOR_INLINE double nk_affine_at(const double *lanes, const double *z) {
@@ -35,9 +26,8 @@ NESTOR_INLINE void nk_linear_start(const NkInnerFilterArgs *args, const NkInnerU
     for (int i = 0; i < NK_UNKNOWNS; i++) {
         NestorDistribution prior = args->model.problem.prior[i];
         double *lanes = NK_ROW(set.unconstrained, i, set.size);
-        double centre = args->local ? nk_broadcast(nk_is_leader() ? lanes[0] : 0) : prior.a;
         NK_SCALAR_LANES (lane, set.size) {
-            lanes[lane] = centre + (lane == i + 1 ? nk_difference_step(args) * prior.b : 0);
+            lanes[lane] = prior.a + (lane == i + 1 ? prior.b : 0);
         }
     }
     NK_SCALAR_LANES (lane, set.size) {
@@ -88,15 +78,14 @@ NESTOR_INLINE void nk_potter_update(double *lanes, const NkInnovation *innovatio
 }
 
 /* The Kalman update, one observed field at a time. Returns the step's expected information. */
-NESTOR_INLINE double nk_linear_condition(const NkInnerFilterArgs *args,
-                                         const NkInnerUpdate *update) {
+NESTOR_INLINE double nk_linear_condition(const NkInnerUpdate *update) {
     NkParticleSet set = update->set;
     double information = 0;
     for (int field = 0; field < NK_OBSERVED_SIZE; field++) {
         const double *residual = NK_ROW(update->scratch->residual, field, set.size);
-        NkInnovation innovation = {args->local ? 0 : residual[0], {0}, 1};
+        NkInnovation innovation = {residual[0], {0}, 1};
         for (int j = 0; j < NK_UNKNOWNS; j++) {
-            innovation.gradient[j] = (residual[0] - residual[j + 1]) / nk_difference_step(args);
+            innovation.gradient[j] = residual[0] - residual[j + 1];
             innovation.variance += innovation.gradient[j] * innovation.gradient[j];
         }
         if (!(innovation.variance > 1))
@@ -117,30 +106,29 @@ NESTOR_INLINE void nk_linear_step(const NkInnerFilterArgs *args, int row) {
     NkScratch scratch = nk_team_scratch(&args->scratch);
     NkInnerUpdate update = nk_inner_update(args, &scratch, row);
     NkParticleSet set = update.set;
+    if (args->local) {
+        nk_fisher_step(args, &update);
+        return;
+    }
     if (model->step == 0)
         nk_linear_start(args, &update);
     if (!nk_inner_filter_has_observation(args, row))
         return;
     double noise[NK_UNKNOWNS];
     for (int j = 0; j < NK_UNKNOWNS; j++)
-        noise[j] = args->local ? 0 : nestor_random_normal(&update.stream);
+        noise[j] = nestor_random_normal(&update.stream);
     for (int i = 0; nk_is_leader() && i < NK_UNKNOWNS; i++) {
         double *lanes = NK_ROW(set.unconstrained, i, set.size);
         lanes[NK_DRAWN_LANE] = nk_affine_at(lanes, noise);
     }
     nk_sync();
     nk_inner_constrain(&update);
-    nk_sync();
-    NestorStream stream = nk_trajectory_stream(model, NK_FOR_OBSERVATION, model->step, row);
-    if (args->draws_observations &&
-        !nk_broadcast(nk_is_leader() && nk_simulate_observation_from(&update, NK_DRAWN_LANE, stream,
-                                                                     true, model->fault)))
+    if (!nk_observe_from_lane(args, &update, NK_DRAWN_LANE))
         return;
-    nk_sync();
     nk_score_states(&update, 0);
     nk_sync();
     double information =
-        nk_is_leader() && nk_check_linear(&update, noise) ? nk_linear_condition(args, &update) : 0;
+        nk_is_leader() && nk_check_linear(&update, noise) ? nk_linear_condition(&update) : 0;
     nk_inner_filter_reward(args, &update, information, information);
 }
 

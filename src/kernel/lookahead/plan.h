@@ -55,8 +55,4 @@ NESTOR_INLINE void nk_write_plan(const NkLookahead *lookahead, int row, const do
     nk_sync();
 }
 
-NESTOR_INLINE double nk_clamp_level(NkActionRange range, double level) {
-    return nestor_clamp(level, -nk_level_limit(range), nk_level_limit(range));
-}
-
 #endif

@@ -55,14 +55,6 @@ NESTOR_INLINE void nk_consider_start(NkSearch *search) {
     nk_consider_trial(search, search->size < population ? search->size : population - 1);
 }
 
-/* The number of values that an action has; infinite if it is continuous. */
-NESTOR_INLINE double nk_action_values(NkActionRange range) {
-    if (range.options > 0)
-        return range.options;
-    return range.kind == NK_INTEGER || range.low == range.high ? range.high - range.low + 1
-                                                               : INFINITY;
-}
-
 NESTOR_INLINE double nk_count_plans(const NkSearch *search) {
     double count = 1;
     for (int i = 0; i < search->length; i++)
@@ -83,14 +75,6 @@ NESTOR_INLINE void nk_try_all_plans(NkSearch *search, int count) {
         }
         nk_consider_start(search);
     }
-}
-
-/* The best actions are often at their bounds, so a fifth of the levels are. */
-NESTOR_INLINE double nk_random_level(NkActionRange range, uint64_t word) {
-    if (range.scale == NK_UNBOUNDED)
-        return nestor_normal_from_bits(word);
-    double half_width = range.options > 0 ? 1 : 1.25;
-    return nk_clamp_level(range, half_width * (2 * nestor_uniform64(word) - 1));
 }
 
 /* A random plan, which holds each action for a random time. */

@@ -78,6 +78,7 @@ typedef enum {
     NK_FAULT_SAMPLED_SOMETIMES, /* an unknown decides whether a field has noise */
     NK_FAULT_REVEALS_PARAMETER, /* an observed field is an exact function of an unknown */
     NK_FAULT_NOT_LINEAR,
+    NK_FAULT_NO_FISHER_INFORMATION,
     NK_FAULT_NOT_ADAPTED,              /* the observation is not linear in the transition's noise */
     NK_FAULT_NOT_CONDITIONALLY_LINEAR, /* a block is not linear in the Rao-Blackwellised fields */
     NK_FAULT_NEEDS_COUNTS,             /* a non-integer state makes a distribution invalid */
@@ -202,7 +203,7 @@ typedef struct {
     int particles;
     int moves;    /* the maximum number of Metropolis sweeps after resampling */
     bool jitters; /* resampling is followed by jitter instead of Metropolis sweeps */
-    bool local;   /* linear_step linearises the model about a true value */
+    bool local;   /* linear_step takes the Fisher information at a true value */
     bool draws_observations;
     double information_weight; /* the reward for each nat that this filter gains: 1, -1 or 0 */
     NkStageReward stage_reward;

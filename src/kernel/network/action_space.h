@@ -42,6 +42,26 @@ NESTOR_INLINE float nk_level_limit(NkActionRange range) {
     return range.scale == NK_UNBOUNDED ? 1e30F : 1;
 }
 
+/* The number of values that an action has; infinite if it is continuous. */
+NESTOR_INLINE double nk_action_values(NkActionRange range) {
+    if (range.options > 0)
+        return range.options;
+    return range.kind == NK_INTEGER || range.low == range.high ? range.high - range.low + 1
+                                                               : INFINITY;
+}
+
+NESTOR_INLINE double nk_clamp_level(NkActionRange range, double level) {
+    return nestor_clamp(level, -nk_level_limit(range), nk_level_limit(range));
+}
+
+/* The best actions are often at their bounds, so a fifth of the levels are. */
+NESTOR_INLINE double nk_random_level(NkActionRange range, uint64_t word) {
+    if (range.scale == NK_UNBOUNDED)
+        return nestor_normal_from_bits(word);
+    double half_width = range.options > 0 ? 1 : 1.25;
+    return nk_clamp_level(range, half_width * (2 * nestor_uniform64(word) - 1));
+}
+
 /* The option whose equal share of [-1, 1] holds the level. */
 NESTOR_INLINE int nk_option_at(NkActionRange range, double level) {
     return (int)nestor_clamp((0.5 + 0.5 * level) * range.options, 0, range.options - 1);

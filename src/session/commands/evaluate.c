@@ -6,8 +6,7 @@
 #include "io/output.h"
 #include "session/commands/commands.h"
 #include "session/evaluation_report.h"
-#include "session/policy_session.h"
-#include "session/run_loop.h"
+#include "session/fixed_design.h"
 #include "session/run_reader.h"
 #include "smc/decide/audit.h"
 
@@ -55,15 +54,6 @@ static Workload workload_of(const PolicySession *session, bool has_policy, bool 
                          : (Work){0};
     return (Workload){{training.core_seconds > lookahead.core_seconds ? training : lookahead,
                        policy_session_evaluation_work(session, policies)}};
-}
-
-static Status train_static_baseline(const PolicySession *session, const char *output,
-                                    const Policy **policy) {
-    Memory memory = {.arena = session->run->arena, .backend = session->run->backend};
-    Trainer *trainer = policy_session_trainer(session, &memory, POLICY_STATIC);
-    RunLoop loop = {output, .label = "training the static baseline"};
-    *policy = trainer->policy;
-    return run_loop_run(session->run, &trainer->resumable, true, &loop);
 }
 
 static Status evaluate(const PolicySession *session, ActionRule rule, const char *name,
@@ -179,8 +169,10 @@ Status command_evaluate(Arena *arena, const NestorOptions *options, Summary *sum
     policy_session_count_failures(&session);
 
     const Policy *static_policy = NULL;
-    TRY(has_baseline(&run, BASELINE_STATIC) ? train_static_baseline(&session, path, &static_policy)
-                                            : STATUS_OK);
+    if (has_baseline(&run, BASELINE_STATIC)) {
+        TRY(fixed_design_train(&session, 1, path, &static_policy));
+        TRY(fixed_design_refine(&session, &static_policy));
+    }
     EvaluationResults results = {0};
     TRY(given.design ? evaluate(&session, given, "policy", false, &results) : STATUS_OK);
     TRY(evaluate_all(&session, &stored, static_policy, &results));

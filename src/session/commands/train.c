@@ -10,6 +10,7 @@
 #include "session/commands/commands.h"
 #include "session/design_report.h"
 #include "session/evaluation_report.h"
+#include "session/fixed_design.h"
 #include "session/run_loop.h"
 #include "session/run_reader.h"
 #include "session/selection.h"
@@ -87,6 +88,12 @@ static Status choose_and_evaluate(Training *training) {
     if (run->settings.train.policy_kind >= POLICY_LOOKAHEAD) {
         TRY(selection_run(session, training->trainer ? training->policy : NULL,
                           training->loop.output, candidates));
+        training->has_candidates = true;
+    }
+    if (run->settings.train.policy_kind == POLICY_STATIC) {
+        const Policy *design = training->policy;
+        TRY(fixed_design_refine(session, &design));
+        *candidates = (Candidates){POLICY_STATIC, POLICY_STATIC, .fixed = design};
         training->has_candidates = true;
     }
     if (candidates->winner == POLICY_LOOKAHEAD)

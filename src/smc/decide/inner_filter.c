@@ -18,8 +18,11 @@ double *inner_filter_replay_scratch(Memory *memory, const Problem *problem,
 InnerFilter *inner_filter_create(Memory *memory, const Problem *problem, InnerFilterOptions options,
                                  int max_rows) {
     /* A linear filter needs a lane for the mean, one for each unknown, and one for a draw. */
-    if (inner_filter_is_linear(options.kind))
+    if (options.kind == INNER_FILTER_LINEAR)
         options.particles = (problem->unknowns + 2 + NK_VECTOR - 1) & -NK_VECTOR;
+    /* A row of the residuals holds two gradients. */
+    if (options.kind == INNER_FILTER_LOCAL)
+        options.particles = (2 * problem->unknowns + NK_VECTOR - 1) & -NK_VECTOR;
     int parameters = problem->model->params.elements.count;
     /* A filter that knows every unknown has nothing to jitter. */
     bool knows_all = options.knows_targets && !problem_has_nuisance(problem);

@@ -11,7 +11,7 @@ typedef enum {
     INNER_FILTER_IBIS,     /* unknowns and any deterministic state; Metropolis moves */
     INNER_FILTER_JITTERED, /* unknowns and any hidden state; jitter after resampling */
     INNER_FILTER_LINEAR,   /* exact, for a conditionally linear model */
-    INNER_FILTER_LOCAL,    /* like LINEAR, with the model linearised about a true value */
+    INNER_FILTER_LOCAL, /* the Fisher information at a true value, with any deterministic state */
     INNER_FILTER_BOOTSTRAP /* unknowns and any hidden state; resampling only */
 } InnerFilterKind;
 

@@ -61,8 +61,9 @@ FeynmanKac nested_objective(Memory *memory, Trajectories *trajectories, int max_
     const TrainSettings *settings = trajectories->settings;
     const Problem *problem = trajectories->problem;
     bool wants_information = settings->goal != GOAL_REWARD;
-    /* Under IBIS a hidden state is a function of the unknowns, and so is not a nuisance. */
-    bool nuisance_state = problem_hidden_size(problem) > 0 && settings->filter != INNER_FILTER_IBIS;
+    /* A hidden state with no noise is a function of the unknowns, and so is not a nuisance. */
+    bool nuisance_state =
+        problem_hidden_size(problem) > 0 && settings->filter == INNER_FILTER_JITTERED;
     bool paired = wants_information && settings->goal != GOAL_VARIANCE &&
                   (problem_has_nuisance(problem) || nuisance_state);
     InnerFilterOptions leader = {
