@@ -12,9 +12,9 @@ PROGRAM := $(abspath $(BUILD))/nestor
 BENCH := $(BUILD)/venv/bin/python -B bench
 MPIRUN := $(CURDIR)/scripts/launch-ranks
 
-# Each takes a build folder.
+# Each takes a build folder. The extra worker uses the time that the others spend waiting.
 ctest = ctest --test-dir $1 --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
-pytest = NESTOR_BUILD=$1 PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest tests -q -rfEs -n $(JOBS) $(PYTEST_FLAGS)
+pytest = NESTOR_BUILD=$1 PYTHONDONTWRITEBYTECODE=1 $(PYTHON) -m pytest tests -q -rfEs -n $$(($(JOBS) + 1)) $(PYTEST_FLAGS)
 
 SCRIPTED := $(addprefix bench-,startup speed filtering policy-speed scaling quality policies answers calibration choosing learning cluster ranks python-calls live greedy)
 

@@ -16,6 +16,7 @@ BUILD = Path(os.environ.get("NESTOR_BUILD", ROOT / "build")).resolve()
 TINY = (
     "--set train.iterations=12 --set train.trajectories=160"
     " --set evaluate.episodes=100 --set evaluate.contrasts=50"
+    " --set train.policy.lookahead.candidates=16"
 )
 
 
@@ -37,14 +38,27 @@ def build_environment():
     return variables | {"LD_LIBRARY_PATH": ":".join(filter(None, libraries))}
 
 
-def command_line(command, *words, ranks=None):
-    launcher = [ROOT / "scripts/launch-ranks", ranks] if ranks else []
-    return [str(word) for word in (*launcher, os.environ["NESTOR"], *shlex.split(command), *words)]
+def own_core():
+    cores = sorted(os.sched_getaffinity(0))
+    return cores[int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % len(cores)]
 
 
-def nestor(command, *words, ranks=None, env=None, stdin="", status=0, timeout=600, **options):
+def command_line(command, *words, ranks=None, spread=False):
+    """Ranks share one core, unless they are `spread` or have threads. On several, a waiting rank
+    spins on its own while another test holds up the rank that it waits for."""
+    line = [str(word) for word in (os.environ["NESTOR"], *shlex.split(command), *words)]
+    if not ranks:
+        return line
+    spread = spread or re.search(r"--threads[ =](?!1\b)", " ".join(line))
+    pin = [] if spread else ["taskset", "--cpu-list", str(own_core())]
+    return [str(ROOT / "scripts/launch-ranks"), str(ranks), *pin, *line]
+
+
+def nestor(
+    command, *words, ranks=None, spread=False, env=None, stdin="", status=0, timeout=600, **options
+):
     """Runs on `ranks` ranks, or with no launcher. `status` is the one required, or a tuple."""
-    line = command_line(command, *words, ranks=ranks)
+    line = command_line(command, *words, ranks=ranks, spread=spread)
     done = subprocess.run(
         line,
         input=stdin,

@@ -23,7 +23,7 @@ def test_a_rank_takes_its_cores_and_no_more(env):
     [("OMP_NUM_THREADS", 1, None), ("SLURM_CPUS_PER_TASK", 1, None), ("SLURM_CPUS_ON_NODE", 2, 2)],
 )
 def test_the_environment_may_allow_fewer(variable, value, ranks):
-    assert threads(env={variable: value}, ranks=ranks) == 1
+    assert threads(env={variable: value}, ranks=ranks, spread=True) == 1
 
 
 def test_a_rank_that_is_bound_to_one_core_takes_one_thread():

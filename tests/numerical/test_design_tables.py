@@ -58,7 +58,7 @@ def test_any_ranks_score_a_table_alike():
 
 
 def test_the_fixed_design_is_exported_though_another_kind_won():
-    nestor(f"train {LINE} {TINY} --set train.policy.lookahead.candidates=16")
+    nestor(f"train {LINE} {TINY}")
     assert "did better" in nestor("export line.train.h5 -o design.csv").stderr
     assert len(table("design.csv")["place"]) == 4
     nestor(f"train {LINE} {TINY} --force", NETWORK)
