@@ -43,6 +43,8 @@ def test_the_design_that_is_printed_is_exported_and_scores_the_same():
     trained = summary(f"train {LINE} --force", STATIC)
     assert sorted(trained["design"]["place"]) == [-1, -1, 1, 1]
     assert list(map(float, printed.split()[1:])) == trained["design"]["place"]
+    other = f"evaluate {LINE} --policy line.train.h5 --set train.policy.kind=lookahead -o other.h5"
+    assert summary(other)["policy"]["kind"] == "static"
     nestor("export line.train.h5 -o design.csv")
     assert_close(table("design.csv")["step"], [1, 2, 3, 4])
     assert_close(table("design.csv")["place"], trained["design"]["place"])
@@ -58,11 +60,11 @@ def test_any_ranks_score_a_table_alike():
 
 
 def test_the_fixed_design_is_exported_though_another_kind_won():
-    nestor(f"train {LINE} {TINY}")
-    assert "did better" in nestor("export line.train.h5 -o design.csv").stderr
-    assert len(table("design.csv")["place"]) == 4
-    nestor(f"train {LINE} {TINY} --force", NETWORK)
-    refuses("has no fixed design", "export line.train.h5 -o other.csv")
+    nestor(f"train bisection.yaml {TINY}")
+    assert "was chosen over" in nestor("export bisection.train.h5 -o design.csv").stderr
+    assert len(table("design.csv")["query"]) == 20
+    nestor(f"train bisection.yaml {TINY} --force", NETWORK)
+    refuses("has no fixed design", "export bisection.train.h5 -o other.csv")
 
 
 def write_kiln():
@@ -117,6 +119,8 @@ def test_a_table_is_applied_exactly_and_a_simulated_episode_is_one():
         ("2.5,2,shut,9,1\n", "", "has 2 steps, and time.horizon is 3"),
         ("2.5,2", "3,2", "plan.csv:4: .* time should be 2.5 here"),
         ("time,", "step,", "plan.csv:3: .* step should be 1 here"),
+        ("2,0.1", ",0.1", "plan.csv:3: time is blank"),
+        ("0.1,", "0.1 kg,", "plan.csv:3: .*; write one such as -1.5 or 2e-3$"),
         ("bricks", "brick", "plan.csv:1: .*bricks"),
     ],
 )

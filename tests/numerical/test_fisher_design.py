@@ -1,5 +1,7 @@
 """The method `fisher` against closed forms, and fixed designs against known optima."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -64,6 +66,20 @@ def test_a_hidden_state_without_noise_carries_its_derivatives(targets):
     run = f"train m.yaml {FISHER} --set train.targets={targets} --set time.observe_start=false"
     result = summary(run, NETWORK)
     assert_close(result["reward"], exact, 1e-4)
+
+
+def test_differential_equations_have_the_information_of_their_solution():
+    rewards = []
+    for dynamics in (
+        "RATE { rate->level = -p->decay * u->knob * x->level; }",
+        "TRANSITION { next->level = x->level * exp(-p->decay * u->knob * dt); }",
+    ):
+        body = RAMP.replace("speed", "decay").replace("0.001", "0.05")
+        body = re.sub("TRANSITION.*", dynamics, body)
+        write_run(body, "start: 'normal(5, 1)', decay: 'lognormal(-1, 1)'", 4)
+        rewards.append(summary(f"train m.yaml {FISHER} --force", NETWORK)["reward"])
+    assert rewards[1] > 3
+    assert_close(rewards[0], rewards[1], 1e-3)
 
 
 @pytest.mark.parametrize(

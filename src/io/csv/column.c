@@ -94,6 +94,8 @@ static const char *advice_on(const Table *table, const char *cell) {
         [TABLE_INPUTS] = AMBIGUOUS_COMMA "set inputs.decimal to comma",
         [TABLE_DATA] = AMBIGUOUS_COMMA "set data.decimal to comma",
         [TABLE_DESIGN] = AMBIGUOUS_COMMA "write decimals with a point"};
+    if (table->role == TABLE_DESIGN && !strchr(cell, ','))
+        return "write one such as -1.5 or 2e-3";
     if (*cell == '<' || *cell == '>')
         return "a value beyond a limit is not missing: mark its row in an INPUT column, and give "
                "its probability by `factor`";

@@ -41,6 +41,13 @@ static Status check_spacing(Arena *arena, const Problem *problem, const Table *t
         return STATUS_OK;
     double *value = ARENA_NEW(arena, double, table->rows);
     TRY(column_numbers(table, column, value, 1));
+    for (int row = 0; row < problem->horizon; row++)
+        if (isnan(value[row]))
+            return BAD_INPUT(table_location(table, row),
+                             "%s is blank; fill it in, or remove that column", name);
+    const char *meaning = !of_time                     ? "the rows are the steps, in order"
+                          : problem->model->state.line ? "a row's time is when its action is taken"
+                                                       : "a row's time is when its outcome is seen";
     for (int row = 1; row < problem->horizon; row++) {
         /* With a state, a row's action follows its time. Without one, it leads up to it. */
         int step = problem->model->state.line ? row - 1 : row;
@@ -50,9 +57,9 @@ static Status check_spacing(Arena *arena, const Problem *problem, const Table *t
                          : problem->interval;
         if (!(fabs(value[row] - value[row - 1] - gap) <= 0.01 * gap))
             return BAD_INPUT(table_location(table, row),
-                             "a design has one row for each step, in order, so %s should be %g "
+                             "%s, so %s should be %g "
                              "here; correct it, or remove that column",
-                             table->columns.name[column], value[row - 1] + gap);
+                             meaning, table->columns.name[column], value[row - 1] + gap);
     }
     return STATUS_OK;
 }
@@ -71,7 +78,8 @@ Status design_table_read(Arena *arena, const Problem *problem, const char *path,
     int steps = count_steps(values, table.rows, actions->elements.count);
     if (steps != problem->horizon)
         return BAD_INPUT((Location){path, 0},
-                         "this design has %d step%s, and time.horizon is %d; change one of them",
+                         "this design has %d step%s, and time.horizon is %d; give the steps of one "
+                         "episode, or change the horizon",
                          steps, steps == 1 ? "" : "s", problem->horizon);
     TRY(check_actions(arena, problem, &table, values));
     TRY(check_spacing(arena, problem, &table, values, false));

@@ -233,8 +233,9 @@ Status policy_without_model(const char *path, const StoredPolicy *stored, const 
 
 Status policy_bind(Run *run, const char *path, StoredPolicy *stored) {
     PolicyKind wanted = (PolicyKind)run->settings.train.policy_kind;
-    if (stored->candidates.fixed && (wanted == stored->policy->spec.kind ||
-                                     wanted == POLICY_STATIC || wanted == POLICY_LOOKAHEAD))
+    bool holds_all = stored->candidates.fixed && stored->policy->spec.kind != POLICY_STATIC;
+    if (holds_all && (wanted == stored->policy->spec.kind || wanted == POLICY_STATIC ||
+                      wanted == POLICY_LOOKAHEAD))
         stored->candidates.winner = wanted;
     if (stored->candidates.winner == wanted && wanted != POLICY_LOOKAHEAD) {
         stored->candidates.best_without_model = wanted;

@@ -39,7 +39,8 @@ NESTOR_NOINLINE void nk_fisher_start(const NkInnerFilterArgs *args, const NkInne
     nk_inner_constrain(update);
     nk_sync();
     NK_SCALAR_LANES (lane, set.size) {
-        set.weight[lane] = lane == 0;
+        /* A lane that has no weight is not integrated. */
+        set.weight[lane] = lane <= NK_UNKNOWNS ? 1.0 / (NK_UNKNOWNS + 1) : 0;
         for (int i = 0; i < NK_UNKNOWNS; i++)
             NK_CELL(set.unconstrained, i, set.size, lane) = lane == i;
     }

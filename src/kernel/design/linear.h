@@ -4,7 +4,9 @@
  * The posterior is stored in an inner particle set: lane 0 holds its mean, and lane j + 1 the mean
  * plus column j of a square root of its covariance. The residuals of those lanes are all that a
  * Kalman update needs. One more lane holds a posterior draw, which generates the observation and
- * tests the linearity. */
+ * tests the linearity.
+ *
+ * The same kernel runs the `local` filter of fisher.h. */
 #ifndef NK_DESIGN_LINEAR_H
 #define NK_DESIGN_LINEAR_H
 

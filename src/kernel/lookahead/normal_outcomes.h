@@ -143,6 +143,7 @@ NESTOR_INLINE void nk_add_normal_field(NkPredictive *predictive, const NkOutcome
     if (alone && limit[0] == -INFINITY && limit[1] == INFINITY &&
         nk_try_grid(predictive, mean, precision))
         return;
+    nk_sync();
     nk_draw_normal_field(predictive, field, mean, precision);
     NK_LANES (lane, lanes) {
         double sd = precision[lane] + 0 * mean[lane];

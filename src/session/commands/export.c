@@ -85,7 +85,7 @@ static Status export_design(Arena *arena, const NestorOptions *options, Summary 
         return BAD_INPUT((Location){options->file, 0},
                          "this file has no fixed design; train with train.policy.kind: static");
     if (stored->candidates.winner != POLICY_STATIC)
-        progress_note("%s: its %s policy did better than this fixed design", options->file,
+        progress_note("%s: its %s policy was chosen over this fixed design", options->file,
                       policy_kind_names[stored->candidates.winner]);
     return export_table(arena, options, summary, options->output, write_design, stored);
 }

@@ -20,6 +20,7 @@ typedef struct {
     Sweeper *sweeper;
     NkActionSpace space;
     int length;
+    bool has_state; /* or a clock, so that an action affects later steps */
     double *design, *trial;
     double value; /* of the design */
     int scored, budget;
@@ -91,6 +92,11 @@ static void propose(Exchange *exchange, int coordinate) {
     } else {
         double size = fmax(0.3 * exp(-5 * uniform(exchange)), 2 / nk_action_values(range));
         *level = nk_clamp_level(range, *level + copysign(size, uniform(exchange) - 0.5));
+        /* Where actions add up, as waits do, the next step may have to undo the change. */
+        int next = coordinate + exchange->space.size;
+        if (kind < 0.625 && next < exchange->length && exchange->has_state)
+            exchange->trial[next] = nk_clamp_level(
+                range, exchange->trial[next] + exchange->design[coordinate] - *level);
     }
 }
 
@@ -132,6 +138,7 @@ static Exchange create(Arena *arena, const Backend *backend, const Problem *prob
     Exchange exchange = {.policy = policy_create(&memory, start->spec),
                          .space = problem->actions.table,
                          .length = problem->horizon * problem->actions.table.size,
+                         .has_state = problem->model->state.line || problem->variable_interval,
                          .sequence = training->seed};
     exchange.sweeper =
         sweeper_create(&memory, problem, settings, exchange.policy, nested_objective);

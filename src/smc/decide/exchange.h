@@ -6,9 +6,9 @@
 
 #include "smc/decide/evaluator.h"
 
-/* Collective. Scores at most `budget` designs, of which `start` is the first, and sets *best to a
- * static policy in `arena`. That is NULL if the model has no Fisher information, or if no design is
- * better. `training` gives the objective and the seed. */
+/* Collective. Scores up to about `budget` designs, of which `start` is the first, and sets *best to
+ * a static policy in `arena`. That is NULL if the model has no Fisher information, or if no design
+ * is better. `training` gives the objective and the seed. */
 Status exchange_run(Arena *arena, const Backend *backend, const Problem *problem,
                     const TrainSettings *training, const Policy *start, int budget,
                     EvaluatorProgress progress, void *context, const Policy **best);
