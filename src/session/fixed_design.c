@@ -25,13 +25,15 @@ Status fixed_design_train(const PolicySession *session, double share, const char
 static Status exchange(const PolicySession *session, const Policy *start, const Policy **found) {
     const Run *run = session->run;
     const Settings *given = &run->settings;
-    TrainSettings settings = {.goal = (Goal)given->train.objective,
-                              .slew_penalty = given->train.slew_penalty,
-                              .seed = given->seed};
     Progress progress = progress_start("exchanging", 0);
-    Status status = exchange_run(run->arena, run->backend, &run->problem, &settings, start,
+    ExchangeSettings settings = {start,
+                                 (Goal)given->train.objective,
+                                 given->train.slew_penalty,
+                                 given->seed,
                                  DESIGNS_PER_ITERATION * given->train.iterations,
-                                 policy_session_on_progress, &progress, found);
+                                 policy_session_on_progress,
+                                 &progress};
+    Status status = exchange_run(run->arena, run->backend, &run->problem, &settings, found);
     progress_finish(&progress);
     return status;
 }

@@ -86,8 +86,8 @@ NESTOR_INLINE NkFisherOffset nk_fisher_offset(NestorDistribution from, NestorDis
     return offset;
 }
 
-NESTOR_INLINE NkCall nk_lane_call(const NkInnerUpdate *update, const NkBlockInputs *shared,
-                                  int lane, NkBlockInputs *inputs, NkParameters *parameters) {
+NESTOR_INLINE NkCall nk_fisher_call(const NkInnerUpdate *update, const NkBlockInputs *shared,
+                                    int lane, NkBlockInputs *inputs, NkParameters *parameters) {
     *inputs = nk_particle_inputs(shared, update->set, lane);
     *parameters = nk_inner_parameters(&update->model->problem, update->set, lane);
     NkCall call = {nk_observation_block(update->last), update->last, inputs, parameters};
@@ -101,11 +101,11 @@ NESTOR_NOINLINE void nk_fisher_gradients(const NkInnerUpdate *update) {
     NkBlockInputs shared = nk_observation_inputs(model, update->row, update->last);
     NkBlockInputs inputs;
     NkParameters parameters;
-    NkCall call = nk_lane_call(update, &shared, 0, &inputs, &parameters);
+    NkCall call = nk_fisher_call(update, &shared, 0, &inputs, &parameters);
     NkTrace truth;
     nk_trace(&call, NULL, seen, &truth);
     NK_SCALAR_LANES (j, NK_UNKNOWNS) {
-        call = nk_lane_call(update, &shared, j + 1, &inputs, &parameters);
+        call = nk_fisher_call(update, &shared, j + 1, &inputs, &parameters);
         NkTrace moved;
         nk_trace(&call, NULL, seen, &moved);
         for (int i = 0; i < NK_OBSERVED_SIZE; i++) {

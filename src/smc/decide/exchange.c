@@ -16,6 +16,7 @@ enum { AGREEING_STARTS = 3 };
 
 /* A design is [horizon][actions] levels, on the scale of nk_action_at. */
 typedef struct {
+    const ExchangeSettings *settings;
     Policy *policy; /* what the sweeper runs */
     Sweeper *sweeper;
     NkActionSpace space;
@@ -23,10 +24,8 @@ typedef struct {
     bool has_state; /* or a clock, so that an action affects later steps */
     double *design, *trial;
     double value; /* of the design */
-    int scored, budget;
+    int scored;
     uint64_t sequence;
-    EvaluatorProgress progress;
-    void *context;
 } Exchange;
 
 static double uniform(Exchange *exchange) {
@@ -57,7 +56,7 @@ static double score(Exchange *exchange, const double *design) {
     SweepResult result;
     set_plan(exchange->policy, design);
     exchange->scored++;
-    Status status = sweeper_run(exchange->sweeper, (SweepPlan){NK_ACT_MEAN}, 0, &result);
+    Status status = sweeper_run(exchange->sweeper, (SweepPlan){.mode = NK_ACT_MEAN}, 0, &result);
     return status == STATUS_OK && isfinite(result.reward) ? result.reward : -INFINITY;
 }
 
@@ -101,16 +100,17 @@ static void propose(Exchange *exchange, int coordinate) {
 }
 
 static Status climb(Exchange *exchange) {
+    const ExchangeSettings *settings = exchange->settings;
     size_t bytes = (size_t)exchange->length * sizeof(double);
     double milestone = exchange->value;
     int64_t patience = (int64_t)PATIENCE * exchange->length;
-    for (int64_t move = 0, end = patience; move < end && exchange->scored < exchange->budget;
+    for (int64_t move = 0, end = patience; move < end && exchange->scored < settings->budget;
          move++) {
         propose(exchange, (int)(move % exchange->length));
         if (memcmp(exchange->trial, exchange->design, bytes) == 0)
             continue;
         double value = score(exchange, exchange->trial);
-        TRY(exchange->progress(exchange->context, exchange->scored, exchange->budget));
+        TRY(settings->progress(settings->context, exchange->scored, settings->budget));
         if (value <= exchange->value)
             continue;
         exchange->value = value;
@@ -124,26 +124,26 @@ static Status climb(Exchange *exchange) {
 }
 
 static Exchange create(Arena *arena, const Backend *backend, const Problem *problem,
-                       const TrainSettings *training, const Policy *start) {
+                       const ExchangeSettings *settings) {
     Memory memory = {.arena = arena, .backend = backend};
-    TrainSettings *settings = ARENA_NEW(arena, TrainSettings, 1);
-    *settings = (TrainSettings){.goal = training->goal,
-                                .filter = INNER_FILTER_LOCAL,
-                                .trajectories = DRAWS,
-                                .particles = NK_VECTOR,
-                                .island_size = DRAWS_PER_ISLAND,
-                                .interaction = INTERACTION_NONE,
-                                .slew_penalty = training->slew_penalty,
-                                .seed = training->seed};
-    Exchange exchange = {.policy = policy_create(&memory, start->spec),
+    TrainSettings *sweep = ARENA_NEW(arena, TrainSettings, 1);
+    *sweep = (TrainSettings){.goal = settings->goal,
+                             .filter = INNER_FILTER_LOCAL,
+                             .trajectories = DRAWS,
+                             .particles = NK_VECTOR,
+                             .island_size = DRAWS_PER_ISLAND,
+                             .interaction = INTERACTION_NONE,
+                             .slew_penalty = settings->slew_penalty,
+                             .seed = settings->seed};
+    Exchange exchange = {.settings = settings,
+                         .policy = policy_create(&memory, settings->start->spec),
                          .space = problem->actions.table,
                          .length = problem->horizon * problem->actions.table.size,
                          .has_state = problem->model->state.line || problem->variable_interval,
-                         .sequence = training->seed};
-    exchange.sweeper =
-        sweeper_create(&memory, problem, settings, exchange.policy, nested_objective);
+                         .sequence = settings->seed};
+    exchange.sweeper = sweeper_create(&memory, problem, sweep, exchange.policy, nested_objective);
     exchange.trial = ARENA_NEW(arena, double, exchange.length);
-    exchange.design = policy_design(arena, start);
+    exchange.design = policy_design(arena, settings->start);
     for (int i = 0; i < exchange.length; i++)
         exchange.design[i] =
             nk_level_of(&exchange.space, i % exchange.space.size, exchange.design[i]);
@@ -151,18 +151,14 @@ static Exchange create(Arena *arena, const Backend *backend, const Problem *prob
 }
 
 Status exchange_run(Arena *arena, const Backend *backend, const Problem *problem,
-                    const TrainSettings *training, const Policy *start, int budget,
-                    EvaluatorProgress progress, void *context, const Policy **best) {
+                    const ExchangeSettings *settings, const Policy **best) {
     SCOPED_ARENA(scratch);
-    Exchange exchange = create(&scratch, backend, problem, training, start);
-    exchange.budget = budget;
-    exchange.progress = progress;
-    exchange.context = context;
+    Exchange exchange = create(&scratch, backend, problem, settings);
     double highest = exchange.value = score(&exchange, exchange.design);
-    Policy *found = policy_create(&(Memory){.arena = arena}, start->spec);
+    Policy *found = policy_create(&(Memory){.arena = arena}, settings->start->spec);
     *best = NULL;
     for (int agreeing = 0;
-         highest > -INFINITY && agreeing < AGREEING_STARTS && exchange.scored < budget;) {
+         highest > -INFINITY && agreeing < AGREEING_STARTS && exchange.scored < settings->budget;) {
         TRY(climb(&exchange));
         double lead = exchange.value - highest;
         agreeing = lead > 10 * TOLERANCE ? 1 : agreeing + (lead > -10 * TOLERANCE);

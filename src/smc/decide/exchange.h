@@ -6,11 +6,19 @@
 
 #include "smc/decide/evaluator.h"
 
-/* Collective. Scores up to about `budget` designs, of which `start` is the first, and sets *best to
- * a static policy in `arena`. That is NULL if the model has no Fisher information, or if no design
- * is better. `training` gives the objective and the seed. */
+typedef struct {
+    const Policy *start; /* static */
+    Goal goal;
+    double slew_penalty;
+    uint32_t seed;
+    int budget; /* about the most designs to score */
+    EvaluatorProgress progress;
+    void *context; /* for `progress` */
+} ExchangeSettings;
+
+/* Collective. Sets *best to a static policy in `arena`, or to NULL if the model has no Fisher
+ * information or no design is better than the start. */
 Status exchange_run(Arena *arena, const Backend *backend, const Problem *problem,
-                    const TrainSettings *training, const Policy *start, int budget,
-                    EvaluatorProgress progress, void *context, const Policy **best);
+                    const ExchangeSettings *settings, const Policy **best);
 
 #endif
