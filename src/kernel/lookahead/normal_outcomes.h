@@ -88,7 +88,7 @@ NESTOR_INLINE bool nk_try_grid(NkPredictive *predictive, const double *mean, con
         precision[lane] = 1 / precision[lane];
         sharpest = precision[lane] > sharpest ? precision[lane] : sharpest;
     }
-    float points = ceilf((highest + lowest) * sharpest / NK_GRID_SPACING) + 1;
+    float points = (float)ceil((double)((highest + lowest) * sharpest / NK_GRID_SPACING)) + 1;
     if (!(points <= (float)predictive->outcomes && points > 1))
         return false;
     predictive->on_grid = true;

@@ -233,10 +233,11 @@ NESTOR_INLINE void nk_rescore(NkSearch *search) {
 }
 
 /* A small sample tells most single actions apart, and leaves the time to try more of them. The full
- * one is kept for the last fifth of the trials. */
+ * one is kept for the last fifth of the trials. A variance needs it throughout, for the distant
+ * modes. */
 NESTOR_INLINE void nk_evolve(NkSearch *search, int sample, NestorStream *stream) {
     const NkDesignLookaheadArgs *args = search->predictive->args;
-    int small = args->lookahead.depth > 1
+    int small = args->lookahead.depth > 1 || args->criterion == NK_SEEK_VARIANCE
                     ? sample
                     : (sample / 8 + args->outcomes - 1) / args->outcomes * args->outcomes;
     int starts = args->candidates / 4;
