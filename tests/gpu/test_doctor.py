@@ -55,5 +55,6 @@ def test_the_stand_in_catches_a_write_out_of_range(sabotaged):
 def test_the_doctor_catches_wrong_arithmetic(sabotaged):
     sabotaged(
         r"s/(uniform \+ nk_exclusive_sum\(mass\) \*) draws/\1 (draws - 1)/",
-        "the GPU disagrees with the CPU in (design_learn|posterior_step|resample_island) of line",
+        "the GPU disagrees with the CPU in "
+        "(design_learn|design_lookahead|posterior_step|resample_island) of line",
     )
